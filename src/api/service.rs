@@ -33,6 +33,7 @@ pub struct Service {
     /// Whether the first of its `ipFamilies` is IPv6.
     pub prefers_ipv6: bool,
     pub ports: Box<[ServicePort]>,
+    pub selector: Box<[(Name, Name)]>,
     /// The pairs of [`SIDECAR_PORTS`].
     pub sidecar_ports: Option<Vec<(u16, u16)>>,
     /// The Service is labelled as a destination for the egress gateway.
@@ -133,6 +134,9 @@ impl Service {
         let address = |field: &Field<'_>| field.name()?.parse().ok();
         Self {
             route_owner,
+            selector: spec
+                .get("selector")
+                .ignoring_errors(|field| field.string_map()),
             sidecar_ports: field
                 .get(SIDECAR_PORTS)
                 .parse("pairs of ports, such as 80=8443,6379=7443")

@@ -1,5 +1,6 @@
 //! `gunwale sidecar`: the proxy in an app's own pod.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
@@ -27,7 +28,7 @@ const OWN_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("objects").args(["watch_namespace", "from"]).multiple(true).requires("readers"))]
-#[command(group = clap::ArgGroup::new("readers").args(["outbound", "service"]).multiple(true))]
+#[command(group = clap::ArgGroup::new("readers").args(["outbound", "service", "pod_labels"]).multiple(true))]
 pub(super) struct Args {
     /// Serve the app's port APP at LISTEN (repeatable). Each is IP:PORT or a port, which means every
     /// address for LISTEN and 127.0.0.1 for APP. APP may end in /h2c or /tcp
@@ -50,6 +51,11 @@ pub(super) struct Args {
     /// Enforce the RoutePolicies that target this Service of the pod's namespace (repeatable)
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = name, requires = "inbound")]
     service: Vec<Name>,
+
+    /// Enforce the RoutePolicies of every Service that selects the pod. FILE has the pod's labels,
+    /// from the downward API
+    #[arg(long, value_name = "FILE", requires = "inbound")]
+    pod_labels: Option<PathBuf>,
 
     /// The loopback address where the app can send plain HTTP for Services and TrafficRoutes
     #[arg(long, value_name = "ADDR", value_parser = loopback, requires = "objects")]
@@ -97,7 +103,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         ports: args.inbound,
         pair: args.cert.zip(args.key).map(<[_; 2]>::from),
         client_ca: args.client_ca,
-        has_policies: !args.service.is_empty(),
+        has_policies: !args.service.is_empty() || args.pod_labels.is_some(),
     };
     let mut listeners = inbounds.listeners(&args.peers.into());
     listeners.extend(args.outbound.map(outbound_listener));
@@ -108,6 +114,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     )?;
 
     let (credentials, latest) = watch::channel(None);
+    let (labels, latest_labels) = watch::channel(None);
     let has_outbound = args.outbound.is_some();
     let mut control = (has_outbound || inbounds.has_policies).then(|| {
         let mut control = args.input.into_options();
@@ -121,6 +128,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         });
         control.routing.gateways = has_outbound.then(GatewayOptions::default);
         control.credentials = Some(latest);
+        control.pod_labels = args.pod_labels.is_some().then_some(latest_labels);
         control
     });
     if let Some(control) = control.as_mut().filter(|_| inbounds.has_policies) {
@@ -134,6 +142,10 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
             let found = inputs.pair_in(chain, key).zip(inputs.ca_bundle_in(ca));
             let found = found.map(|(certificate, cas)| Credentials { certificate, cas });
             credentials.send_if_modified(|known| std::mem::replace(known, found) != *known);
+        }
+        if let Some(path) = &args.pod_labels {
+            let found = inputs.labels_in(path);
+            labels.send_if_modified(|known| std::mem::replace(known, found) != *known);
         }
         inbounds.changes(inputs)
     };
@@ -158,11 +170,13 @@ fn enforce_policies(
     has_outbound: bool,
 ) -> Result<(), Failure> {
     let namespace = own_namespace(&control.input, &control.namespaces).ok_or_else(|| {
-        bad_input("--service: the pod has no service account token; use --from, or give --watch-namespace")
+        bad_input("cannot read policies: the pod has no service account token; use --from, or give --watch-namespace")
     })?;
     let key = |name: &Name| ObjectKey::new(Kind::Service, namespace.clone(), name.clone());
     let own = OwnServices {
-        keys: services.iter().map(key).collect(),
+        namespace: namespace.clone(),
+        named: services.iter().map(key).collect(),
+        selecting: control.pod_labels.is_none().then(BTreeSet::new),
         rules: inbounds.rules(),
         verifies_clients: inbounds.client_ca.is_some(),
     };

@@ -41,7 +41,7 @@ use crate::source::files::Files;
 use crate::source::{self, Update};
 use crate::table::Publisher;
 use crate::telemetry::{ControlState, Metrics};
-use crate::translate::{self, Credentials, Mode};
+use crate::translate::{self, Credentials, Mode, PodLabels};
 use crate::writer;
 use compiler_thread::CompilerThread;
 use control_loop::ControlLoop;
@@ -89,6 +89,7 @@ pub struct Control {
     dns_servers: Vec<SocketAddr>,
     options: translate::Options,
     credentials: Option<watch::Receiver<Option<Credentials>>>,
+    pod_labels: Option<watch::Receiver<Option<PodLabels>>>,
 }
 
 /// What the control loop tells the cluster source and the writer.
@@ -134,6 +135,7 @@ impl Control {
             compiler: CompilerThread::start().map_err(Error::Thread)?,
             options: options.for_translator(Mode::Files),
             credentials: options.credentials,
+            pod_labels: options.pod_labels,
             dns_servers: options.dns_servers,
         })
     }
@@ -169,14 +171,11 @@ impl Control {
         reconciler.provider_states = provider_states.clone();
         reconciler.reports.shared = reports;
         reconciler.credentials.clone_from(&self.credentials);
-        let waking = async {
-            let Some(mut credentials) = self.credentials else {
-                return;
-            };
-            while credentials.changed().await.is_ok()
-                && sender.send(Update::Batch(Vec::new())).await.is_ok()
-            {}
-        };
+        reconciler.pod_labels.clone_from(&self.pod_labels);
+        let waking = futures_util::future::join(
+            wake_on_change(self.credentials, &sender),
+            wake_on_change(self.pod_labels, &sender),
+        );
         let names = reconciler.names.clone();
         let resolving = async {
             let dns = match self.dns {
@@ -214,6 +213,11 @@ impl Control {
         let fetching = provider_states.wake(&sender);
         tokio::join!(waking, resolving, fetching, reading, reconciling);
     }
+}
+
+async fn wake_on_change<T>(value: Option<watch::Receiver<T>>, updates: &mpsc::Sender<Update>) {
+    let Some(mut value) = value else { return };
+    while value.changed().await.is_ok() && updates.send(Update::Batch(Vec::new())).await.is_ok() {}
 }
 
 impl Source {

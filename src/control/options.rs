@@ -10,7 +10,7 @@ use crate::manifest;
 use crate::model::Name;
 use crate::source::cluster::{self, NamespacedName};
 use crate::translate::{
-    self, AddressFilter, Compat, Credentials, Mode, Role, RoutingOptions, ZoneOptions,
+    self, AddressFilter, Compat, Credentials, Mode, PodLabels, Role, RoutingOptions, ZoneOptions,
 };
 
 #[derive(Clone, Debug)]
@@ -38,6 +38,8 @@ pub struct Options {
     pub reads_workloads: bool,
     /// For a sidecar that calls others over mutual TLS.
     pub credentials: Option<watch::Receiver<Option<Credentials>>>,
+    /// For a sidecar that finds its own Services.
+    pub pod_labels: Option<watch::Receiver<Option<PodLabels>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -67,6 +69,7 @@ impl Options {
             dns_servers: Vec::new(),
             file_limits: manifest::Limits::default(),
             credentials: None,
+            pod_labels: None,
             reads_only_routes: false,
             reads_workloads: false,
         }
@@ -125,8 +128,7 @@ impl Options {
             })
         });
         cluster::Options {
-            policy_namespace: (routing.own_services.as_ref())
-                .and_then(|own| Some(own.keys.first()?.namespace.clone())),
+            policy_namespace: (routing.own_services.as_ref()).map(|own| own.namespace.clone()),
             gateway_services,
             fetched,
             config_namespaces: config_maps.map(|key| key.namespace.clone()).collect(),

@@ -32,6 +32,7 @@ pub(super) struct Reconciler {
     /// Each outcome that has changed since `publish_state` last ran, with the one that it replaces.
     unpublished: Vec<(ObjectKey, [Option<Arc<Outcome>>; 2])>,
     pub(super) credentials: Option<watch::Receiver<Option<Credentials>>>,
+    pub(super) pod_labels: Option<watch::Receiver<Option<translate::PodLabels>>>,
     /// The changes to the wanted providers that have not been published.
     pub(super) providers: BTreeMap<Provider, Option<ProviderAccess>>,
     pub(super) provider_states: Arc<ProviderStates>,
@@ -40,6 +41,11 @@ pub(super) struct Reconciler {
     logged_locality: Option<Locality>,
     unknown_service: Option<ObjectKey>,
     is_ready: bool,
+}
+
+fn changed_value<T: Clone>(receiver: &mut watch::Receiver<Option<T>>) -> Option<T> {
+    let latest = receiver.borrow_and_update();
+    latest.has_changed().then(|| latest.clone())?
 }
 
 impl Reconciler {
@@ -54,6 +60,7 @@ impl Reconciler {
             names: Arc::default(),
             unpublished: Vec::new(),
             credentials: None,
+            pod_labels: None,
             providers: BTreeMap::new(),
             provider_states: Arc::default(),
             providers_deadline: None,
@@ -80,13 +87,11 @@ impl Reconciler {
         for (provider, state) in self.provider_states.take() {
             self.translator.set_provider_state(&provider, state);
         }
-        if let Some(latest) = self
-            .credentials
-            .as_mut()
-            .map(watch::Receiver::borrow_and_update)
-            && let Some(credentials) = latest.clone().filter(|_| latest.has_changed())
-        {
+        if let Some(credentials) = self.credentials.as_mut().and_then(changed_value) {
             self.translator.set_credentials(credentials);
+        }
+        if let Some(labels) = self.pod_labels.as_mut().and_then(changed_value) {
+            self.translator.set_pod_labels(labels);
         }
         self.translator
             .set_recorded_owners(self.store.take_owners());
@@ -134,6 +139,7 @@ impl Reconciler {
             && self.unknown_service.is_none()
             && !self.translator.is_awaiting_names()
             && !self.translator.is_awaiting_credentials()
+            && !self.translator.is_awaiting_pod_labels()
             && !self.is_waiting_for_providers(providers_deadline, now)
         {
             self.is_ready = true;

@@ -124,11 +124,6 @@ pub(crate) fn inject(documents: &mut Vec<Value>, options: &Options) -> Report {
         if user.services.is_empty() && !options.sidecar.inbounds.is_empty() {
             let text = "no Service in the input selects its pods, so none got the sidecar's ports";
             report.warn(&objects[user.workload], text);
-            let sidecar = &options.sidecar;
-            if sidecar.uses_mutual_tls && !sidecar.is_given("--service") {
-                let text = "its sidecar enforces no RoutePolicy; add `-- --service NAME`";
-                report.warn(&objects[user.workload], text);
-            }
         }
         let bug = objects[user.workload].diagnostic(BUG);
         let reconcile =

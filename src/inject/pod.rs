@@ -8,7 +8,7 @@ use super::capture::{INBOUND_PORT, OUTBOUND_PORT};
 use super::inbound::{Address, App, Inbound};
 use super::json::{items, list_at, merge, remove_item, remove_named, set_item, text};
 use super::ports::{self, Port};
-use super::sidecar::{CA_MOUNT, NAMESPACE_VARIABLE, OWN_NAMESPACE, Sidecar, values};
+use super::sidecar::{CA_MOUNT, NAMESPACE_VARIABLE, OWN_NAMESPACE, POD_MOUNT, Sidecar, values};
 use super::{capture_container, probes, proxy_env};
 use crate::api::{Flag, Quoted};
 
@@ -17,6 +17,7 @@ pub(crate) const INJECT: &str = "gunwale.dev/inject";
 const CONTAINER: &str = "gunwale";
 const VOLUME: &str = "gunwale-certs";
 const CA_VOLUME: &str = "gunwale-ca";
+const POD_VOLUME: &str = "gunwale-pod";
 /// The user id that the image runs as.
 const USER: u32 = 65532;
 
@@ -27,11 +28,11 @@ pub(crate) fn inject(
     secret: &str,
 ) -> Result<Vec<String>, String> {
     check_compatible(pod, secret)?;
-    let has_ca = items(&pod["spec"]["volumes"])
-        .iter()
-        .any(|one| one["name"] == CA_VOLUME);
-    if has_ca && !has_sidecar(pod) {
-        return Err(format!("a volume is already named {CA_VOLUME}; rename it"));
+    let mut names = (items(&pod["spec"]["volumes"]).iter()).map(|one| text(&one["name"]));
+    if let Some(name) = names.find(|name| [CA_VOLUME, POD_VOLUME].contains(name))
+        && !has_sidecar(pod)
+    {
+        return Err(format!("a volume is already named {name}; rename it"));
     }
     let apps = sidecar
         .inbounds
@@ -56,6 +57,14 @@ pub(crate) fn inject(
     if !volumes.iter().any(|volume| volume["name"] == VOLUME) {
         volumes.push(volume);
     }
+    let labels = json!({"path": "labels", "fieldRef": {"fieldPath": "metadata.labels"}});
+    let volume = json!({"name": POD_VOLUME, "downwardAPI": {"items": [labels]}});
+    set_item(
+        &mut pod["spec"],
+        "volumes",
+        volume,
+        sidecar.finds_services(),
+    )?;
     match &sidecar.ca {
         Some(ca) => {
             let items = json!([{"key": ca.key, "path": "ca.crt"}]);
@@ -88,6 +97,7 @@ pub(super) fn remove(pod: &mut Value) -> Vec<String> {
     capture_container::remove(pod);
     remove_named(pod, "initContainers", &[CONTAINER]);
     remove_item(&mut pod["spec"], "volumes", CA_VOLUME);
+    remove_item(&mut pod["spec"], "volumes", POD_VOLUME);
     let mut mounts = containers(pod).flat_map(|container| items(&container["volumeMounts"]));
     let is_shared = mounts.any(|mount| mount["name"] == VOLUME);
     drop(mounts);
@@ -182,6 +192,8 @@ impl Sidecar {
         let namespace = json!({"name": NAMESPACE_VARIABLE, "valueFrom": field});
         let is_used = self.flags().iter().any(|flag| flag.contains(OWN_NAMESPACE));
         set_item(container, "env", namespace, is_used)?;
+        let mount = json!({"name": POD_VOLUME, "mountPath": POD_MOUNT, "readOnly": true});
+        set_item(container, "volumeMounts", mount, self.finds_services())?;
         let mount = json!({"name": CA_VOLUME, "mountPath": CA_MOUNT, "readOnly": true});
         set_item(container, "volumeMounts", mount, self.ca.is_some())?;
         for probe in ["startupProbe", "readinessProbe", "livenessProbe"] {

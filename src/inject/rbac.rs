@@ -69,7 +69,7 @@ fn add_grants(
     grants: &mut BTreeMap<(String, String), Grant>,
     report: &mut Report,
 ) {
-    let (watched, own) = (
+    let (mut watched, own) = (
         sidecar.watched_namespaces(),
         workload.namespace(options.namespace()),
     );
@@ -84,10 +84,14 @@ fn add_grants(
     let names = ["serviceAccountName", "serviceAccount"].map(|field| text(&spec[field]));
     let account = names.into_iter().find(|name| !name.is_empty());
     let written = Some(workload.namespace("")).filter(|name| !name.is_empty());
+    let is_unknown = written.is_none() && options.namespace.is_none();
+    // Policies are read from the pod's own namespace, whether or not it is watched.
+    if sidecar.reads_policies() && !watched.is_empty() && !is_unknown {
+        watched.push(own.into());
+    }
     for namespace in &watched {
         let is_own = namespace == OWN_NAMESPACE || namespace == own;
         // Without a namespace to go by, a single watched namespace is most likely the pod's own.
-        let is_unknown = written.is_none() && options.namespace.is_none();
         let (key, namespace, account_namespace) = if is_own || is_unknown && watched.len() == 1 {
             let namespace = if is_own { written } else { Some(&**namespace) };
             let name = format!("{}-gunwale", workload.name);

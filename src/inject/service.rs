@@ -108,7 +108,8 @@ pub(super) fn pair_ports(
     sidecar: &Sidecar,
 ) -> Result<Vec<String>, String> {
     let added = record(service);
-    let (Some(exclusions), false) = (&sidecar.capture, added.is_empty()) else {
+    let refuses_plain = sidecar.uses_mutual_tls && !sidecar.is_permissive;
+    let Some(exclusions) = &sidecar.capture else {
         remove_annotation(service, SIDECAR_PORTS);
         return Ok(Vec::new());
     };
@@ -135,12 +136,17 @@ pub(super) fn pair_ports(
         };
         match first.filter(|_| listens.all(|other| other == first)) {
             Some(listen) => pairs.push(format!("{number}={listen}")),
+            None if added.is_empty() && !refuses_plain => {}
             None if pods.iter().filter_map(target).any(is_excluded) => {}
             None => warnings.push(format!(
                 "no --inbound leads to the target of port {number}, so mutual TLS refuses calls \
                  to it; add an --inbound, or exclude the target port"
             )),
         }
+    }
+    if added.is_empty() {
+        remove_annotation(service, SIDECAR_PORTS);
+        return Ok(warnings);
     }
     let annotations = map_at(service, &["metadata", "annotations"])?;
     annotations.insert(SIDECAR_PORTS.into(), pairs.join(",").into());

@@ -10,6 +10,7 @@ use crate::source::cluster::parse_name;
 pub(super) const NAMESPACE_VARIABLE: &str = "SIDECAR_NAMESPACE";
 pub(super) const OWN_NAMESPACE: &str = "$(SIDECAR_NAMESPACE)";
 pub(super) const CA_MOUNT: &str = "/ca";
+pub(super) const POD_MOUNT: &str = "/pod";
 
 const DEFAULT_ADMIN_PORT: u16 = 9901;
 const DEFAULT_OUTBOUND: &str = "127.0.0.1:15001";
@@ -58,15 +59,25 @@ impl FromStr for CaConfigMap {
 }
 
 impl Sidecar {
-    /// The sidecar of a pod that these Services select. With mutual TLS it enforces their policies,
-    /// unless the user has chosen the Services or the policies' files.
+    /// The sidecar of a pod that these Services select. Naming them keeps their policies in force
+    /// for a pod that starts while a Service is missing.
     pub(super) fn for_services(&self, names: &[&str]) -> Self {
         let mut sidecar = self.clone();
-        let is_chosen = self.is_given("--service") || self.is_given("--from");
-        if self.uses_mutual_tls && !self.inbounds.is_empty() && !names.is_empty() && !is_chosen {
+        if self.finds_services() && !names.is_empty() && !self.is_given("--service") {
             sidecar.args.push(format!("--service={}", names.join(",")));
         }
         sidecar
+    }
+
+    /// Whether the sidecar enforces the policies of every Service that selects its pod.
+    pub(super) fn finds_services(&self) -> bool {
+        (self.uses_mutual_tls || self.capture.is_some())
+            && !self.inbounds.is_empty()
+            && !self.is_given("--from")
+    }
+
+    pub(super) fn reads_policies(&self) -> bool {
+        self.finds_services() || self.is_given("--service") || self.is_given("--pod-labels")
     }
 
     pub(super) fn is_given(&self, flag: &str) -> bool {
@@ -81,7 +92,7 @@ impl Sidecar {
         if adds_outbound {
             wanted.push(("--outbound", DEFAULT_OUTBOUND));
         }
-        if (adds_outbound || is_given("--service")) && !is_given("--from") {
+        if (adds_outbound || self.reads_policies()) && !is_given("--from") {
             wanted.push(("--watch-namespace", OWN_NAMESPACE));
         }
         if self.uses_mutual_tls {
@@ -93,6 +104,9 @@ impl Sidecar {
             if self.makes_calls() {
                 wanted.push(("--outbound-ca", ca));
             }
+        }
+        if self.finds_services() {
+            wanted.push(("--pod-labels", "/pod/labels"));
         }
         wanted.retain(|(flag, _)| !is_given(flag));
         let added = wanted.iter().map(|(flag, value)| format!("{flag}={value}"));

@@ -30,8 +30,8 @@ pub use core::grants::Grants;
 pub use core::host_name::ClusterDomain;
 pub use core::options::{
     Compat, Credentials, DEFAULT_REGEX_SIZE, GatewayOptions, HostOwnership, InboundRule,
-    KnativeOptions, Locality, Mode, Options, OutboundOptions, OwnServices, Role, RoutingOptions,
-    ZoneOptions,
+    KnativeOptions, Locality, Mode, Options, OutboundOptions, OwnServices, PodLabels, Role,
+    RoutingOptions, ZoneOptions,
 };
 pub use core::output::{ProviderAccess, Report, Translation};
 pub use core::services::{EndpointFollower, TranslatedPort};
@@ -58,7 +58,7 @@ use core::secrets::Secrets;
 use core::services::{Services, service_key};
 use gateway::{Gateways, Mandatory};
 use policy::compiled::TargetState;
-use route_policy::RoutePolicies;
+use route_policy::{RoutePolicies, Selection};
 use routing::Routing;
 
 pub struct Translator {
@@ -66,6 +66,7 @@ pub struct Translator {
     routing: Routing,
     gateways: Gateways,
     route_policies: RoutePolicies,
+    selection: Selection,
     has_run: bool,
     /// The output so far of a translation that stopped at a system query.
     unfinished: Translation,
@@ -77,6 +78,7 @@ impl Translator {
             routing: Routing::new(&options.routing),
             gateways: Gateways::default(),
             route_policies: RoutePolicies::default(),
+            selection: Selection::default(),
             cache: Cache {
                 services: Services::new(&options),
                 secrets: Secrets::new(options.mode),
@@ -122,6 +124,7 @@ impl Translator {
 
         self.translate_default_certificate(&changed, &mut output);
         let cache = &mut self.cache;
+        let has_other_services = self.selection.update(cache, &mut self.route_policies);
         for target in self
             .route_policies
             .compile(&mut changed, &self.gateways, cache)
@@ -133,7 +136,7 @@ impl Translator {
         }
         let policies = &self.route_policies.compiled;
         if let Some(own) = &cache.options.routing.own_services
-            && (is_first || has_policy_edits || !changed.is_empty())
+            && (is_first || has_policy_edits || has_other_services || !changed.is_empty())
         {
             let changes = self.route_policies.inbound_changes(own, cache.inputs());
             output.changes.extend(changes);
@@ -260,6 +263,16 @@ impl Translator {
         self.routing.plan_all_again();
     }
 
+    /// The labels take effect at the next translation.
+    pub fn set_pod_labels(&mut self, labels: PodLabels) {
+        self.selection.set_labels(labels);
+    }
+
+    pub fn is_awaiting_pod_labels(&self) -> bool {
+        let own = self.cache.options.routing.own_services.as_ref();
+        own.is_some_and(|own| own.selecting.is_none())
+    }
+
     /// Records the listeners that could not be opened, and why. This takes effect at the next
     /// translation.
     pub fn set_unbound(&mut self, unbound: BTreeMap<Binding, String>) {
@@ -362,6 +375,15 @@ impl Translator {
             return;
         }
         self.route_policies.note_edit(&key);
+        match (key.kind, &object) {
+            _ if routing.own_services.is_none() => {}
+            (_, Some(Object::RoutePolicy(new))) => {
+                self.selection.set_policy(&key, Some(new.clone()))
+            }
+            (Kind::RoutePolicy, _) => self.selection.set_policy(&key, None),
+            (Kind::Service, _) => self.selection.note_service_edit(),
+            _ => {}
+        }
         if key.kind.is_fetched() {
             changed.insert(key.clone());
         }

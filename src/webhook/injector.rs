@@ -56,7 +56,7 @@ impl Injector {
     fn inject(&self, original: &Value, workload: &str) -> Result<Admitted, String> {
         let annotation = |name| original["metadata"]["annotations"][name].as_str();
         let about = |name| move |cause| format!("annotation {name}: {cause}");
-        let is_marked = [INBOUND, OUTBOUND, CAPTURE]
+        let is_marked = [INBOUND, OUTBOUND, CAPTURE, MUTUAL_TLS]
             .into_iter()
             .any(|name| annotation(name).is_some());
         let is_wanted = pod::is_wanted(original)?;
@@ -89,9 +89,10 @@ impl Injector {
         }
         (self.check_args)(&sidecar.expanded_flags()).map_err(about(ARGS))?;
         if sidecar.inbounds.is_empty() && !sidecar.makes_calls() {
-            return match is_wanted {
-                Some(_) => Err(format!("annotation {INBOUND} is missing; write LISTEN=APP")),
-                None => Ok(Admitted::default()),
+            // A pod that asks for mutual TLS must not start without it.
+            return match is_wanted.is_some() || sidecar.uses_mutual_tls {
+                true => Err(format!("annotation {INBOUND} is missing; write LISTEN=APP")),
+                false => Ok(Admitted::default()),
             };
         }
         if sidecar.ca.is_some() && !sidecar.uses_mutual_tls {

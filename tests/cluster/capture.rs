@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Method;
 use serde_json::{Value, json};
 use socket2::{Domain, Socket, Type};
@@ -142,6 +143,67 @@ async fn unmodified_apps_talk_only_over_mutual_tls_and_lose_nothing_in_a_rotatio
             "spec": {"targetRefs": [{"kind": "Service", "name": "back"}], "authorization": {"rules": [rule]}},
         }));
         until("the policy", status, async || through().await.status).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_webhooks_pods_enforce_the_policy_of_a_headless_service() {
+    let (system, ns, issue) = (Namespace::new(), Namespace::new(), Certificate::new_ca());
+    crate::route_policies::install_crd();
+    let certificate = issue(&format!("{0}-webhook.{0}.svc", system.name));
+    system.apply_secret("webhook", &certificate);
+    system.install(&format!(
+        "replicaCount=1,webhook.enabled=true,webhook.replicaCount=1,\
+         webhook.secretName=webhook,webhook.caBundle={}",
+        BASE64_STANDARD.encode(certificate.root_pem())
+    ));
+    system.await_rollout(&format!("{}-webhook", system.name));
+    let labels = "gunwale.dev/inject=true pod-security.kubernetes.io/enforce=privileged";
+    ns.kubectl(&format!("label namespace {} --overwrite {labels}", ns.name));
+    let kinds = "services,endpointslices,trafficroutes,routepolicies";
+    ns.kubectl(&format!(
+        "create role sidecar --verb=list,watch --resource={kinds}"
+    ));
+    ns.kubectl(&format!(
+        "create rolebinding sidecar --role=sidecar --serviceaccount={}:default",
+        ns.name
+    ));
+
+    let valkey = json!([{
+        "name": "valkey", "image": "valkey:test", "args": ["--save", ""], "ports": [{"containerPort": 6379}],
+        "readinessProbe": {"tcpSocket": {"port": 6379}, "periodSeconds": 1, "timeoutSeconds": 5},
+    }]);
+    let identity = |name: &str| format!("{name}.{}.svc", ns.name);
+    for name in ["front", "cache"] {
+        ns.apply_secret(&format!("{name}-serving-cert"), &issue(&identity(name)));
+        let mut manifests = app(name, valkey.clone(), [6379, 6379]);
+        let service = &mut manifests["items"][0];
+        service["metadata"]["annotations"] = json!({"inject.gunwale.dev/ports": "6379=8443"});
+        service["spec"]["clusterIP"] = "None".into();
+        service["spec"]["ports"] =
+            json!([{"name": "valkey", "port": 6379}, {"name": "tls", "port": 8443}]);
+        manifests["items"][1]["spec"]["template"]["metadata"]["annotations"] = json!({
+            "gunwale.dev/capture": "true", "gunwale.dev/mutual-tls": "true",
+            "gunwale.dev/inbound": "8443=6379/tcp",
+        });
+        ns.apply(manifests);
+    }
+    for name in ["front", "cache"] {
+        ns.await_rollout(name);
+    }
+    let is_answered = async || {
+        let exec = format!("exec -n {} deployment/front -c valkey", ns.name);
+        let ping = kubectl(&format!("{exec} -- /bin/valkey-cli -h cache ping")).output();
+        ping.unwrap().stdout.starts_with(b"PONG")
+    };
+    until("the way to cache", true, is_answered).await;
+    for allowed in ["third", "front"] {
+        let rule = json!({"action": "Allow", "identities": [identity(allowed)]});
+        ns.apply(json!({
+            "apiVersion": "gunwale.dev/v1alpha1", "kind": "RoutePolicy", "metadata": {"name": "cache"},
+            "spec": {"targetRefs": [{"kind": "Service", "name": "cache"}], "authorization": {"rules": [rule]}},
+        }));
+        until("the policy", allowed == "front", is_answered).await;
     }
 }
 

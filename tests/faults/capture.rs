@@ -14,6 +14,7 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::harness::*;
 
 const SIDECAR_GROUP: u32 = 15001;
+const SIDECAR_SOURCE: &str = "127.0.0.6";
 const SERVER: [&str; 2] = ["10.1.0.2", "[fd01::2]"];
 const CLUSTER_IPS: [&str; 2] = ["10.2.0.1", "[fd02::1]"];
 
@@ -46,7 +47,7 @@ async fn calls_to_services_get_mutual_tls_and_other_calls_pass_through() {
             Client::h2c(address(ip, 80)).await.get("/").await.status,
             200
         );
-        assert_eq!(greeting(ip, 25).await.unwrap(), "127.0.0.1");
+        assert_eq!(greeting(ip, 25).await.unwrap(), SIDECAR_SOURCE);
         // This port has no sidecar, and its pods would greet.
         assert!(greeting(ip, 26).await.is_err());
     }
@@ -81,6 +82,69 @@ async fn calls_to_services_get_mutual_tls_and_other_calls_pass_through() {
 }
 
 #[tokio::test]
+async fn calls_to_the_pods_of_a_headless_service_get_mutual_tls() {
+    let Some([client, server]) = Namespace::pair() else {
+        return;
+    };
+    let ca = Identity::new_ca("ca");
+    let [caller, callee] =
+        ["caller", "app.default.svc"].map(|name| Mount::of(&ca.issue(name), &ca));
+    server.enter();
+    let web = Backend::echo().await;
+    let web_port = web.address.port();
+    start_greeters(&[2525, 2526]).await;
+    capture("--sidecar-ports=8443,7443 --exclude-inbound-ports=2526");
+    let inbound = format!("--inbound=8443={web_port},7443=2525/tcp");
+    let _server = sidecar(&callee, &[&inbound], "").await;
+
+    client.enter();
+    capture("--sidecar-ports=9901");
+    let headless = |ip: &str| {
+        let listed = service().replace(SERVER[0], ip.trim_matches(['[', ']']));
+        let (service, slice) = listed.split_once("\n---\n").unwrap();
+        let [mut service, mut slice] =
+            [service, slice].map(|text| text.parse::<serde_json::Value>().unwrap());
+        service["spec"]["clusterIP"] = "None".into();
+        service["spec"]["clusterIPs"] = json!(["None"]);
+        slice["ports"][0]["port"] = web_port.into();
+        slice["endpoints"][0]["conditions"] = json!({"ready": false});
+        format!("{service}\n---\n{slice}\n")
+    };
+    let proxy = sidecar(&caller, &[], &headless("10.1.0.9")).await;
+    for ip in SERVER {
+        proxy.apply(headless(ip)).await;
+        let response = Client::http1(address(ip, web_port)).await.get("/").await;
+        assert!(response.saw("x-forwarded-client-cert")[0].contains("DNS=caller"));
+        assert_eq!(greeting(ip, 2525).await.unwrap(), SIDECAR_SOURCE);
+        // This port has no sidecar, and the pod would greet.
+        assert!(greeting(ip, 2526).await.is_err());
+    }
+    drop(proxy);
+    let is_cut = async || TcpStream::connect("127.0.0.1:15002").await.is_err();
+    eventually("the sidecar to stop", is_cut).await;
+    let _proxy = sidecar(&caller, &["--outbound-allow-plain"], &headless(SERVER[0])).await;
+    assert_eq!(greeting(SERVER[0], 2525).await.unwrap(), SIDECAR_SOURCE);
+    assert_eq!(greeting(SERVER[0], 2526).await.unwrap(), "10.1.0.1");
+}
+
+#[tokio::test]
+async fn the_api_servers_service_passes_through() {
+    let Some([client, server]) = Namespace::pair() else {
+        return;
+    };
+    let ca = Identity::new_ca("ca");
+    server.enter();
+    start_greeters(&[443]).await;
+    client.enter();
+    capture("--sidecar-ports=9901");
+    let spec = json!({"clusterIP": SERVER[0], "ports": [{"name": "https", "port": 443}]});
+    let service = json!({"kind": "Service", "metadata": {"name": "kubernetes"}, "spec": spec});
+    let mount = Mount::of(&ca.issue("caller"), &ca);
+    let _proxy = sidecar(&mount, &[], &service.to_string()).await;
+    assert_eq!(greeting(SERVER[0], 443).await.unwrap(), "10.1.0.1");
+}
+
+#[tokio::test]
 async fn plain_text_from_outside_is_counted_and_refused_unless_it_is_allowed() {
     for (flag, outcome) in [
         (None, "refused"),
@@ -99,12 +163,14 @@ async fn plain_text_from_outside_is_counted_and_refused_unless_it_is_allowed() {
         let flags = Vec::from_iter([&*inbound].into_iter().chain(flag));
         let proxy = sidecar(&mount, &flags, "").await;
         assert!(greeting(SERVER[0], 2525).await.is_ok(), "within the pod");
+        assert_eq!(greeting("127.0.0.1", 2525).await.unwrap(), "127.0.0.1");
 
         client.enter();
         for ip in SERVER {
-            for port in [2525, 2526] {
-                assert_eq!(greeting(ip, port).await.is_ok(), outcome == "allowed");
-            }
+            // An app may ask for no password from 127.0.0.1.
+            let source = (outcome == "allowed").then_some(SIDECAR_SOURCE);
+            assert_eq!(greeting(ip, 2525).await.ok().as_deref(), source);
+            assert_eq!(greeting(ip, 2526).await.is_ok(), outcome == "allowed");
             for private in [15001, 15002, 15003] {
                 assert!(greeting(ip, private).await.is_err());
             }

@@ -184,6 +184,32 @@ async fn a_pod_that_only_makes_calls_gets_the_sidecar_and_its_variables() {
 }
 
 #[tokio::test]
+async fn mutual_tls_enforces_policies_and_is_never_ignored() {
+    let webhook = Webhook::start(&[]).await;
+    let mut pod = pod(json!({"gunwale.dev/mutual-tls": "true"}));
+    let refusal = webhook.admit(review(&pod)).await;
+    assert!(
+        refusal
+            .to_string()
+            .contains("gunwale.dev/inbound is missing")
+    );
+
+    pod["metadata"]["annotations"]["gunwale.dev/inbound"] = "8443=http".into();
+    let patch = webhook.patch(&pod).await;
+    let (sidecar, volume) = (&patch[0]["value"][0], &patch[1]["value"][1]);
+    let args = sidecar["args"].as_array().unwrap();
+    assert!(args.contains(&json!("--pod-labels=/pod/labels")));
+    assert_eq!(
+        sidecar["volumeMounts"][1],
+        json!({"name": volume["name"], "mountPath": "/pod", "readOnly": true})
+    );
+    assert_eq!(
+        volume["downwardAPI"]["items"],
+        json!([{"path": "labels", "fieldRef": {"fieldPath": "metadata.labels"}}])
+    );
+}
+
+#[tokio::test]
 async fn capture_comes_first_and_takes_over_the_probes() {
     let webhook = Webhook::start(&[]).await;
     let mut pod = pod(json!({

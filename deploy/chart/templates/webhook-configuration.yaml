@@ -89,7 +89,7 @@ webhooks:
           has(object.metadata.annotations) &&
           ('gunwale.dev/inject' in object.metadata.annotations
           ? object.metadata.annotations['gunwale.dev/inject'] != 'false'
-          : ['gunwale.dev/inbound', 'gunwale.dev/outbound', 'gunwale.dev/capture']
+          : ['gunwale.dev/inbound', 'gunwale.dev/outbound', 'gunwale.dev/capture', 'gunwale.dev/mutual-tls']
           .exists(name, name in object.metadata.annotations))
     {{- end }}
   {{- end }}

@@ -12,7 +12,7 @@ use netlink_bindings::traits::Pusher;
 use netlink_bindings::utils::{finalize_nested_header, push_header, push_nested_header};
 use netlink_socket2::NetlinkSocket;
 
-use super::rules::{Chain, Match};
+use super::rules::{Chain, Match, Nat};
 
 const TABLE: &CStr = c"gunwale";
 const REGISTER: u32 = Registers::Reg1 as u32;
@@ -25,9 +25,14 @@ const NFPROTO_INET: u8 = 1;
 const NFPROTO_IPV4: u8 = 2;
 const NFPROTO_IPV6: u8 = 10;
 const NF_IP_PRI_NAT_DST: i32 = -100;
+const NF_IP_PRI_NAT_SRC: i32 = 100;
 const NFT_FIB_RESULT_ADDRTYPE: u32 = 3;
 const NFTA_EXPR_DATA: u16 = 2;
 const NFTA_REDIR_REG_PROTO_MIN: u16 = 1;
+const NFTA_NAT_TYPE: u16 = 1;
+const NFTA_NAT_FAMILY: u16 = 2;
+const NFTA_NAT_REG_ADDR_MIN: u16 = 3;
+const NFT_NAT_SNAT: u32 = 0;
 const RTN_LOCAL: u32 = 2;
 const IPPROTO_TCP: u8 = 6;
 
@@ -59,13 +64,17 @@ pub(super) fn replace_table(chains: &[Chain]) -> Result<(), String> {
         .encode()
         .push_name(TABLE);
     for chain in chains {
+        let priority = match chain.nat {
+            Nat::Redirect { .. } => NF_IP_PRI_NAT_DST,
+            Nat::Source(_) => NF_IP_PRI_NAT_SRC,
+        };
         (batch.request().set_create().op_newchain_do(&inet).encode())
             .push_table(TABLE)
             .push_name(chain.name)
             .push_type(c"nat")
             .nested_hook()
             .push_num(chain.hook as u32)
-            .push_priority(NF_IP_PRI_NAT_DST)
+            .push_priority(priority)
             .end_nested();
         for bypass in chain.bypasses.iter().map(Some).chain([None]) {
             let mut rule = batch
@@ -77,7 +86,9 @@ pub(super) fn replace_table(chains: &[Chain]) -> Result<(), String> {
             let list = Expressions(attributes.nested_expressions());
             let list = match bypass {
                 Some(bypass) => list.matching(*bypass).accept(),
-                None => list.redirect(chain.port),
+                None => (chain.conditions.iter().copied())
+                    .fold(list, Expressions::matching)
+                    .translate(chain.nat),
             };
             list.0.end_nested();
         }
@@ -94,7 +105,9 @@ pub(super) fn replace_table(chains: &[Chain]) -> Result<(), String> {
 fn explain(error: &io::Error) -> String {
     let fix = match error.kind() {
         io::ErrorKind::PermissionDenied => "run as root with the capability NET_ADMIN",
-        _ => "the node needs Linux 5.2 or later, with nf_tables, nft_redir and nft_fib_inet",
+        _ => {
+            "the node needs Linux 5.2 or later, with nf_tables, nft_nat, nft_redir and nft_fib_inet"
+        }
     };
     format!("cannot write the nftables rules: {error}; {fix}")
 }
@@ -179,18 +192,42 @@ impl<P: Pusher> Expressions<P> {
         Self(verdict.end_nested().end_nested().end_nested().end_nested())
     }
 
-    fn redirect(self, port: u16) -> Self {
+    fn translate(self, nat: Nat) -> Self {
+        match nat {
+            Nat::Redirect { port } => (self.load_value(&port.to_be_bytes()))
+                .untyped(c"redir", &[(NFTA_REDIR_REG_PROTO_MIN, REGISTER)]),
+            Nat::Source(address) => {
+                let attributes = [
+                    (NFTA_NAT_TYPE, NFT_NAT_SNAT),
+                    (NFTA_NAT_FAMILY, NFPROTO_IPV4.into()),
+                    (NFTA_NAT_REG_ADDR_MIN, REGISTER),
+                ];
+                (self.load_value(&address.octets())).untyped(c"nat", &attributes)
+            }
+        }
+    }
+
+    fn load_value(self, value: &[u8]) -> Self {
         let immediate = self.0.nested_elem().nested_data_immediate();
         let data = immediate.push_dreg(REGISTER).nested_data();
-        let data = data.push_value(&port.to_be_bytes());
-        let list = data.end_nested().end_nested().end_nested();
-        // The crate has no type for this expression's attributes.
-        let mut redirect = list.nested_elem().push_name(c"redir");
-        let bytes = redirect.as_vec_mut();
+        Self(
+            data.push_value(value)
+                .end_nested()
+                .end_nested()
+                .end_nested(),
+        )
+    }
+
+    /// The crate has no type for the attributes of `redir`.
+    fn untyped(self, name: &CStr, attributes: &[(u16, u32)]) -> Self {
+        let mut expression = self.0.nested_elem().push_name(name);
+        let bytes = expression.as_vec_mut();
         let start = push_nested_header(bytes, NFTA_EXPR_DATA);
-        push_header(bytes, NFTA_REDIR_REG_PROTO_MIN, 4);
-        bytes.extend(REGISTER.to_be_bytes());
+        for &(kind, value) in attributes {
+            push_header(bytes, kind, 4);
+            bytes.extend(value.to_be_bytes());
+        }
         finalize_nested_header(bytes, start);
-        Self(redirect.end_nested())
+        Self(expression.end_nested())
     }
 }

@@ -1,5 +1,6 @@
 //! The operator's settings.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -232,17 +233,22 @@ pub struct OutboundOptions {
 }
 
 /// The Services whose RoutePolicies a sidecar enforces, and the rules that the policies cover.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct OwnServices {
-    /// All are in the pod's namespace.
-    pub keys: Vec<ObjectKey>,
+    pub namespace: Name,
+    /// The Services that the user has named.
+    pub named: Vec<ObjectKey>,
+    /// The Services that select the pod, or `None` until the pod's labels have been read.
+    pub selecting: Option<BTreeSet<ObjectKey>>,
     pub rules: Vec<InboundRule>,
     /// Whether callers present a certificate, which gives them an identity.
     pub verifies_clients: bool,
 }
 
+pub type PodLabels = BTreeMap<Name, Name>;
+
 /// The only rule of one of a sidecar's inbound tables.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct InboundRule {
     pub table: TableName,
     /// The pod's ports that the rule stands for. An empty list means any port.

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::certificate::{TlsKeyPair, read_ca_bundle};
+use super::options::PodLabels;
 use crate::model::{Backend, CaBundle, Certificate, Change, KeySet, Name, Provider, Shared};
 
 /// Returns the whole model on every call. Unchanged parts cause no table swap.
@@ -26,6 +27,7 @@ pub struct StaticInputs {
     pairs: BTreeMap<String, Arc<Certificate>>,
     cas: BTreeMap<String, CaBundle>,
     key_sets: BTreeMap<String, Shared<KeySet>>,
+    labels: BTreeMap<String, PodLabels>,
 }
 
 /// What one run of a [`StaticConfig`] requested, and the errors that it met.
@@ -87,6 +89,24 @@ impl StaticInputs {
             (KeySet::parse(&json).map(Shared::from)).map_err(|error| format!("{label} {error}"))
         });
         self.wanted.or_last_good(&mut self.key_sets, &label, read)
+    }
+
+    /// Parses labels as the downward API writes them. Falls back to the last good labels in this
+    /// file.
+    pub fn labels_in(&mut self, path: &Path) -> Option<PodLabels> {
+        let file = path.display().to_string();
+        let parse = |(index, line): (usize, &str)| {
+            let pair = line
+                .strip_suffix('"')
+                .and_then(|line| line.split_once("=\""));
+            pair.map(|(name, value)| (name.into(), value.into()))
+                .ok_or_else(|| format!(r#"{file}:{} is not NAME="VALUE""#, index + 1))
+        };
+        let read = self.file(path).and_then(|bytes| {
+            let text = String::from_utf8_lossy(&bytes);
+            text.lines().enumerate().map(parse).collect()
+        });
+        self.wanted.or_last_good(&mut self.labels, &file, read)
     }
 
     pub fn pair_in(&mut self, chain: &Path, key: &Path) -> Option<Arc<Certificate>> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{RoutePolicies, service_target};
-use crate::api::{ObjectKey, RoutePolicy};
+use crate::api::{Kind, ObjectKey, RoutePolicy};
 use crate::model::{
     Action, Authorization, AuthorizationRule, Change, Filter, Policy, RateLimitKey, Rule,
     TargetMatch,
@@ -14,10 +14,18 @@ use crate::translate::policy::stack::PolicyList;
 use crate::translate::{InboundRule, OwnServices};
 
 impl OwnServices {
+    fn keys(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.named.iter().chain(self.selecting.iter().flatten())
+    }
+
+    pub(super) fn contains(&self, service: &ObjectKey) -> bool {
+        self.keys().any(|key| key == service)
+    }
+
     /// A sidecar ignores all other policies, and so fetches none of their Secrets and keys.
     pub(in crate::translate) fn are_targeted_by(&self, policy: &RoutePolicy) -> bool {
         let mut targets = policy.spec.target_refs.iter();
-        targets.any(|target| self.keys.contains(&target.key(&policy.meta.key)))
+        targets.any(|target| self.contains(&target.key(&policy.meta.key)))
     }
 }
 
@@ -29,7 +37,7 @@ impl RoutePolicies {
         inputs: Inputs<'a>,
     ) -> Option<&'a ObjectKey> {
         let own = inputs.options.routing.own_services.as_ref()?;
-        (own.keys.iter()).find(|key| {
+        own.keys().find(|key| {
             inputs.services.get(key).is_none() && self.by_target.get(key).next().is_none()
         })
     }
@@ -40,7 +48,8 @@ impl RoutePolicies {
         inputs: Inputs<'_>,
     ) -> Vec<Change> {
         // A cluster's list of policies is complete, and a running pod may outlive its Service.
-        let is_complete = inputs.is_cluster() || self.unknown_service(inputs).is_none();
+        let is_complete = own.selecting.is_some()
+            && (inputs.is_cluster() || self.unknown_service(inputs).is_none());
         let change = |inbound: &InboundRule| {
             let rule = is_complete.then(|| self.protect(inbound, own, inputs));
             let refusing =
@@ -63,7 +72,7 @@ impl RoutePolicies {
             let spec = &entry.policy.spec;
             for target in &spec.target_refs {
                 let (service, section) = (target.key(key), target.section_name.as_ref());
-                if !own.keys.contains(&service) {
+                if !own.contains(&service) {
                     continue;
                 }
                 let port = service_target::covered_port(spec, &service, section, inputs).ok()?;
@@ -77,7 +86,8 @@ impl RoutePolicies {
         covering.sort_by_key(|(has_section, _)| *has_section);
         let mut list = PolicyList::default();
         list.add(covering.iter().map(|(_, policy)| policy));
-        let (stack, _) = list.stack(own.keys.first()?, false);
+        let unnamed = ObjectKey::new(Kind::Service, own.namespace.clone(), "");
+        let (stack, _) = list.stack(own.named.first().unwrap_or(&unnamed), false);
         let mut rule = inbound.rule.clone();
         match inbound.is_stream {
             true => stack.apply_to_stream(&mut rule),

@@ -11,6 +11,7 @@ mod oidc;
 mod provider_url;
 mod providers;
 mod rate_limits;
+mod selection;
 mod service_target;
 mod settings;
 mod status;
@@ -26,6 +27,7 @@ use super::gateway::Gateways;
 use super::policy::compiled::{CompiledPolicy, Policies, Target};
 use crate::api::{Finding, Kind, ObjectKey, RoutePolicy};
 use crate::catch_panic::catch_panic;
+pub(super) use selection::Selection;
 pub(super) use service_target::state_of as state_of_service;
 pub(super) use status::check_permitted;
 

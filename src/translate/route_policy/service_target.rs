@@ -13,7 +13,7 @@ use crate::translate::policy::compiled::TargetState;
 /// A sidecar needs the Service itself only to find the port of a section.
 pub(in crate::translate) fn state_of(service: &ObjectKey, inputs: Inputs<'_>) -> TargetState {
     match &inputs.options.routing.own_services {
-        Some(own) if own.keys.contains(service) => TargetState::Served,
+        Some(own) if own.contains(service) => TargetState::Served,
         Some(_) => TargetState::NotServed,
         None if inputs.services.get(service).is_some() || inputs.assumes_missing_objects() => {
             TargetState::Served
@@ -70,7 +70,7 @@ pub(super) fn finding(
         return Finding::warning("NoRateLimitStore", message).fix("write scope: Replica");
     }
     let message = format!(
-        "only the sidecars that run with --service {} enforce the policy on {service}",
+        "only the sidecars that run with --service {} or --pod-labels enforce the policy on {service}",
         service.name.escape_debug()
     );
     Finding::note("EnforcedBySidecars", message)

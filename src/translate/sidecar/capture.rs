@@ -90,8 +90,15 @@ pub(super) fn stream_routes(
     routes
 }
 
+/// The API server never has a sidecar, and the app brings its own TLS.
+pub(super) fn passes_through(service: &Service, role: &Role) -> bool {
+    let key = &service.meta.key;
+    matches!(role, Role::Outbound(options) if options.captures)
+        && (&*key.namespace, &*key.name) == ("default", "kubernetes")
+}
+
 /// Any protocol survives as bytes, so a port counts as HTTP only if the Service says so.
-fn is_http(service: &Service, port: &api::ServicePort, uses_tls: bool) -> bool {
+pub(super) fn is_http(service: &Service, port: &api::ServicePort, uses_tls: bool) -> bool {
     let declared =
         |port: &api::ServicePort| port.app_protocol.as_deref().map(str::to_ascii_lowercase);
     let mut pairs = service.sidecar_ports.iter().flatten();

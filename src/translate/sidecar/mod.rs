@@ -3,6 +3,7 @@
 pub(super) mod capture;
 pub(super) mod egress;
 pub(super) mod envoy;
+mod headless;
 pub(super) mod inbound;
 mod mesh;
 pub(super) mod outbound;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use http::header::PROXY_AUTHORIZATION;
 
-use super::mesh;
+use super::{capture, headless, mesh};
 use crate::api::{Finding, ObjectKey, PortRef, Service};
 use crate::model::{
     Action, BackendTls, Filter, Forwarding, HeaderEdit, HostPattern, HostPort, HttpOptions,
@@ -14,7 +14,7 @@ use crate::model::{
 };
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::host_name::{ip_literal, svc_name};
-use crate::translate::core::services::{find_port, is_sidecar_port, tcp_ports};
+use crate::translate::core::services::{Signal, find_port, is_sidecar_port, tcp_ports};
 use crate::translate::gateway::PortRules;
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{FieldPath, Plan, Route, Visibility};
@@ -40,14 +40,16 @@ pub fn outbound_listener(address: SocketAddr) -> Listener {
     }
 }
 
-/// Returns `None` for a Service that has no pods of its own. `mesh_rules` are those of the routes
-/// whose parent is the Service.
+/// Returns `None` for a Service that has no pods of its own, or that capture passes through.
+/// `mesh_rules` are those of the routes whose parent is the Service.
 pub(crate) fn plan(
     service: &Service,
     mesh_rules: Option<&PortRules>,
     context: &Context<'_>,
 ) -> Option<Plan> {
-    if service.external_name.is_some() {
+    if service.external_name.is_some()
+        || capture::passes_through(service, &context.options.routing.role)
+    {
         return None;
     }
     let (key, mut hosts) = (&service.meta.key, BTreeMap::new());
@@ -85,13 +87,17 @@ pub(crate) fn plan(
             hosts.insert(Visibility::Internal.host_key(host), routes.clone());
         }
     }
-    for (host, route) in super::capture::stream_routes(service, &mut diagnostics, context) {
+    let of_pods = headless::pod_routes(service, context);
+    let subscription = of_pods.as_ref().map(|_| Signal::Readiness(key.clone()));
+    let streams = capture::stream_routes(service, &mut diagnostics, context);
+    for (host, route) in streams.into_iter().chain(of_pods.into_iter().flatten()) {
         hosts.insert(host, [route].into());
     }
     Some(Plan {
         hosts: hosts.into_iter().collect(),
         // This keeps the rules in Gateway API's order.
         is_exclusive: mesh_rules.is_some(),
+        subscriptions: subscription.into_iter().collect(),
         ..Plan::new(&service.meta, diagnostics)
     })
 }
@@ -126,7 +132,7 @@ pub(crate) fn resolve_backend(
         .and_then(|service| sidecar_port(service, port));
     let mut weighted = match sidecar.filter(|_| options.uses_tls) {
         Some(number) => {
-            let name = svc_name(&key);
+            let protocol = mutual_tls(&key, context);
             // The Service's TLS annotations are for the edge. A sidecar has its own certificate
             // and CAs, and may not read the Secrets that the annotations name.
             let resolved = context.services.resolve_port(&key, number, false);
@@ -134,11 +140,7 @@ pub(crate) fn resolve_backend(
             let (mut backend, _) = (resolved.into_result())
                 .map_err(|finding| diagnostics.report(finding.at(field, 0)))
                 .ok()?;
-            let ours = context.options.routing.credentials.as_ref()?;
-            backend.protocol = Protocol::Tls(Arc::new(BackendTls {
-                client_certificate: Some(ours.certificate.clone()),
-                ..BackendTls::new(name, Some(ours.cas.clone()))
-            }));
+            backend.protocol = protocol?;
             WeightedBackend {
                 action: Action::Forward(backend),
                 ..WeightedBackend::REFUSED
@@ -163,9 +165,18 @@ pub(crate) fn resolve_backend(
     Some(weighted)
 }
 
+/// How to call the Service's sidecars. Returns `None` until this sidecar has its certificate.
+pub(super) fn mutual_tls(service: &ObjectKey, context: &Context<'_>) -> Option<Protocol> {
+    let ours = context.options.routing.credentials.as_ref()?;
+    Some(Protocol::Tls(Arc::new(BackendTls {
+        client_certificate: Some(ours.certificate.clone()),
+        ..BackendTls::new(svc_name(service), Some(ours.cas.clone()))
+    })))
+}
+
 /// The port `tls` stands for the Service's port 80, or for its only port. With other ports, a guess
 /// could send a call to the wrong server, so the Service must list their sidecar ports.
-fn sidecar_port(service: &Service, wanted: &PortRef) -> Option<u16> {
+pub(super) fn sidecar_port(service: &Service, wanted: &PortRef) -> Option<u16> {
     let own = tcp_ports(service).filter(|port| !is_sidecar_port(port));
     match find_port(service, wanted)? {
         port if is_sidecar_port(port) => Some(port.number),

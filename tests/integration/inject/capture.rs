@@ -83,6 +83,7 @@ fn what_capture_would_break_is_named() {
             0,
             "the target of port 80",
         ),
+        ("", "--capture --mutual-tls", 0, "the target of port 80"),
         ("", "--capture --exclude-outbound-ports 9-1", 2, "9000-9100"),
         ("", "--outbound --exclude-outbound-ports 1", 2, "--capture"),
         ("", "--outbound -- --capture", 2, "before --"),

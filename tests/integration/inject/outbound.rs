@@ -21,6 +21,7 @@ fn outbound_calls_get_their_permissions_and_the_app_its_variables() {
             "--watch-namespace=$(SIDECAR_NAMESPACE)",
             "--client-ca=/certs/ca.crt",
             "--outbound-ca=/certs/ca.crt",
+            "--pod-labels=/pod/labels",
             &format!(
                 "--service={}",
                 objects(SHOP, ONE)[0]["metadata"]["name"].as_str().unwrap()
@@ -66,6 +67,14 @@ fn each_watched_namespace_gets_a_role() {
 }
 
 #[test]
+fn policies_can_be_read_in_an_own_namespace_that_is_not_watched() {
+    let objects = objects(SHOP, &format!("{ONE} --capture -- --watch-namespace bank"));
+    let roles = objects.iter().filter(|one| one["kind"] == "Role");
+    let namespaces = roles.map(|role| &role["metadata"]["namespace"]);
+    assert_eq!(Vec::from_iter(namespaces), ["store", "bank"]);
+}
+
+#[test]
 fn the_ca_can_come_from_a_config_map() {
     let objects = objects(
         SHOP,
@@ -74,9 +83,9 @@ fn the_ca_can_come_from_a_config_map() {
     let pod = objects[1].pointer(POD).unwrap();
     let sidecar = &pod["initContainers"][0];
     assert_eq!(sidecar["args"][5], "--client-ca=/ca/ca.crt");
-    assert_eq!(sidecar["volumeMounts"][1]["mountPath"], "/ca");
+    assert_eq!(sidecar["volumeMounts"][2]["mountPath"], "/ca");
     assert_eq!(
-        pod["volumes"][1]["configMap"]["items"],
+        pod["volumes"][2]["configMap"]["items"],
         json!([{"key": "all.pem", "path": "ca.crt"}])
     );
 }
@@ -86,6 +95,7 @@ fn only_a_sidecar_that_reads_policies_needs_a_role_for_inbound_traffic() {
     for (flags, has_role) in [
         ("", false),
         ("--mutual-tls", true),
+        ("--capture", true),
         ("-- --service other", true),
         ("--mutual-tls -- --service other --from /policies", false),
     ] {

@@ -18,15 +18,14 @@ struct Sidecar {
 impl Sidecar {
     /// Each of `apps` is the APP of one `--inbound`.
     async fn start(apps: &[&str], manifests: &str) -> Self {
+        Self::start_with("--service=web", apps, manifests).await
+    }
+
+    async fn start_with(flag: &str, apps: &[&str], manifests: &str) -> Self {
         let ca = Identity::new_ca("ca.test");
         let mount = Mount::of(&ca.issue("web.default.svc"), &ca);
         let mut command = Proxy::command();
-        command.args([
-            "sidecar",
-            "--service=web",
-            "--client-ca",
-            &mount.path("ca.crt"),
-        ]);
+        command.args(["sidecar", flag, "--client-ca", &mount.path("ca.crt")]);
         command.args(
             apps.iter()
                 .map(|app| format!("--inbound=127.0.0.1:0={app}")),
@@ -155,6 +154,51 @@ async fn an_edit_reaches_open_connections_and_a_lost_policy_opens_nothing() {
         sidecar.proxy.apply(&manifests).await;
         assert_eq!(cart.get("/").await.status, status, "{manifests}");
     }
+}
+
+#[tokio::test]
+async fn the_pods_labels_and_the_services_selectors_decide_which_policies_apply() {
+    let (app, folder) = (Backend::echo().await, tempfile::tempdir().unwrap());
+    let file = folder.path().join("labels");
+    let write_labels = |text: &str| {
+        std::fs::write(folder.path().join("new"), text).unwrap();
+        std::fs::rename(folder.path().join("new"), &file).unwrap();
+    };
+    let manifests = |selector: &str| {
+        let service = web_service("{port: 80}");
+        policy("own", ON_WEB, ONLY_CART)
+            + &service.replace("spec: {", &format!("spec: {{selector: {{{selector}}}, "))
+    };
+    write_labels("app=\"web\"\nrole=\"replica\"");
+    let (flag, app) = (
+        format!("--pod-labels={}", file.display()),
+        app.address.to_string(),
+    );
+    let sidecar = Sidecar::start_with(&flag, &[&app], &manifests("app: web")).await;
+    assert_eq!(sidecar.status("cart.test", "/").await, 200);
+    assert_eq!(sidecar.status("third.test", "/").await, 403);
+    for (selector, status) in [
+        ("", 200),
+        ("app: web, role: replica", 403),
+        ("app: web, role: primary", 200),
+    ] {
+        sidecar.proxy.apply(manifests(selector)).await;
+        assert_eq!(
+            sidecar.status("third.test", "/").await,
+            status,
+            "{selector}"
+        );
+    }
+    write_labels("app=\"web\"\nrole=\"primary\"");
+    let gets = async |status| sidecar.status("third.test", "/").await == status;
+    eventually("the new labels", async || gets(403).await).await;
+
+    // Neither a lost Service nor a lost file opens the pod.
+    let edited = policy("own", ON_WEB, ONLY_CART).replace("cart.test", "till.test");
+    sidecar.proxy.apply(edited).await;
+    assert!(gets(403).await);
+    sidecar.proxy.apply("").await;
+    assert!(gets(503).await);
 }
 
 #[tokio::test]

@@ -166,6 +166,10 @@ impl Services {
         self.services.get(key).map(Arc::as_ref)
     }
 
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Service> {
+        self.services.values().map(Arc::as_ref)
+    }
+
     pub(crate) fn hold(&mut self, port: &ServicePort) {
         if self.users.add(port) && !self.released.remove(port) {
             self.stale.insert(service_key(port));
@@ -240,7 +244,10 @@ impl Services {
         }
     }
 
-    fn slices_of(&self, service: &ObjectKey) -> impl Iterator<Item = &Arc<EndpointSlice>> {
+    pub(crate) fn slices_of(
+        &self,
+        service: &ObjectKey,
+    ) -> impl Iterator<Item = &Arc<EndpointSlice>> {
         let keys = self.slices_of_service.get(service);
         keys.filter_map(|key| self.slices.get(key))
     }
