@@ -3,7 +3,7 @@ FROM rust:1-bookworm AS build
 # The profile-guided build trains on benches/compare, which needs these tools and two CPUs.
 COPY --from=mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/
 RUN apt-get update \
- && apt-get install -y --no-install-recommends nghttp2-client openssl python3 \
+ && apt-get install -y --no-install-recommends nghttp2-client openssl python3 valgrind \
  && rustup component add llvm-tools
 WORKDIR /src
 COPY . .
