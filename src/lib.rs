@@ -14,6 +14,7 @@ pub mod manifest;
 pub mod model;
 pub mod proxy;
 mod redact;
+mod request_log;
 pub mod source;
 pub mod table;
 pub mod telemetry;

@@ -24,6 +24,7 @@ const LAYERS: &[(&str, &[&str])] = &[
             "proxy",
             "api",
             "manifest",
+            "request_log",
             "translate",
             "source",
             "writer",
