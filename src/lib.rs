@@ -7,6 +7,7 @@ pub mod api;
 mod catch_panic;
 pub mod cli;
 pub mod control;
+mod diff;
 mod http_client;
 mod inject;
 mod inspect;

@@ -189,6 +189,15 @@ impl Object {
         }
     }
 
+    /// Takes what `kubectl apply` leaves as it is: the age, the uid and the state of a rollout.
+    pub fn keep_server_fields_of(&mut self, stored: &Self) {
+        let (own, theirs) = (self.meta_mut(), stored.meta());
+        (own.created, own.uid) = (theirs.created, theirs.uid.clone());
+        if let (Self::TrafficRoute(own), Self::TrafficRoute(stored)) = (self, stored) {
+            Arc::make_mut(own).status = stored.status.clone();
+        }
+    }
+
     pub fn api_version(&self) -> &'static str {
         match self {
             Self::Gateway(resource) => resource.api_version,

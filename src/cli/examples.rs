@@ -33,6 +33,11 @@ pub(super) const EXPLAIN: &str = "Examples:
   gunwale explain --from manifests/ -X POST -H 'X-Canary: yes' --expect cart-v2 shop.example.com/cart
   gunwale explain --server http://localhost:9901 https://shop.example.com/cart";
 
+pub(super) const DIFF: &str = "Examples:
+  gunwale diff --before main/ --after branch/
+  gunwale diff --before main/ --after branch/ --output markdown --fail-on accessWeakened,undecided
+  gunwale diff --after shop.yaml";
+
 pub(super) const INJECT: &str = "Examples:
   gunwale inject --from shop.yaml --inbound 8443=http --image REGISTRY/gunwale:TAG
   gunwale inject --from shop.yaml --inbound 8443=http --capture --mutual-tls --issuer cert-manager:ca

@@ -3,6 +3,7 @@
 mod capture;
 mod check;
 mod demo;
+mod diff;
 mod egress;
 mod envoy;
 mod examples;
@@ -82,6 +83,9 @@ enum Command {
     /// Show which rule takes a request, why, and what the backend would get
     #[command(after_help = examples::EXPLAIN)]
     Explain(Box<explain::Args>),
+    /// Show which requests a change to the manifests would affect, and how
+    #[command(after_help = examples::DIFF)]
+    Diff(Box<diff::Args>),
     /// Add the sidecar to manifests, and write them to standard output
     #[command(after_help = examples::INJECT)]
     Inject(Box<inject::Args>),
@@ -131,6 +135,7 @@ pub fn main() -> ExitCode {
         cli.command,
         Command::Check(_)
             | Command::Explain(_)
+            | Command::Diff(_)
             | Command::Inject(_)
             | Command::Capture(_)
             | Command::Completions { .. }
@@ -162,6 +167,7 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Capture(args) => capture::run(*args),
         Command::Webhook(args) => webhook::run(*args),
         Command::Explain(args) => explain::run(*args),
+        Command::Diff(args) => diff::run(*args),
         Command::Demo(args) => demo::run(*args),
         Command::Completions { shell } => print_completions(shell),
     }

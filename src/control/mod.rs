@@ -1,6 +1,7 @@
 //! The control loop: from a source's updates to changes to the model.
 
 mod admission;
+mod comparison;
 mod compiler_thread;
 mod control_loop;
 mod egress;
@@ -236,12 +237,7 @@ impl Source {
                 if options.writes.publish.is_some() {
                     tracing::warn!("--publish-* has no effect with --from");
                 }
-                Self::Files(Files::load(
-                    paths.clone(),
-                    options.namespaces.clone(),
-                    options.routing.own_namespace.clone(),
-                    options.file_limits,
-                )?)
+                Self::Files(options.load_files(paths.clone())?)
             }
             Input::Text(text) => Self::Files(Files::from_text("<built-in>", text)?),
         })

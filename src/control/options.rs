@@ -9,6 +9,7 @@ use crate::api::{Kind, ObjectKey};
 use crate::manifest;
 use crate::model::Name;
 use crate::source::cluster::{self, NamespacedName};
+use crate::source::files::Files;
 use crate::translate::{
     self, AddressFilter, Compat, Credentials, Mode, PodLabels, Role, RoutingOptions, ZoneOptions,
 };
@@ -73,6 +74,16 @@ impl Options {
             reads_only_routes: false,
             reads_workloads: false,
         }
+    }
+
+    pub(super) fn load_files(&self, paths: Vec<PathBuf>) -> Result<Files, manifest::FileErrors> {
+        let own_namespace = self.routing.own_namespace.clone();
+        Files::load(
+            paths,
+            self.namespaces.clone(),
+            own_namespace,
+            self.file_limits,
+        )
     }
 
     pub(super) fn for_cluster(&self, context: Option<String>) -> cluster::Options {

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::{Error, Options, Source, install, own_ingresses, tenants};
 use crate::api::{Finding, Kind, Object, ObjectKey, Workload};
 use crate::model::{Change, HostPattern, Listener, Model, Name, Rule, TableName};
+use crate::source::files::Files;
 use crate::source::{Store, Update};
 use crate::translate::{Mode, Report, Translator};
 
@@ -17,6 +18,8 @@ pub struct Snapshot {
     pub reports: BTreeMap<ObjectKey, Report>,
     /// New settings for the listeners that a process starts with, oldest first.
     pub updated_listeners: Vec<Listener>,
+    /// A digest of the content of each object that is from a file.
+    pub digests: BTreeMap<ObjectKey, u64>,
     store: Store,
     translator: Translator,
 }
@@ -44,6 +47,24 @@ impl LoadedObjects {
             store,
             own_namespace,
         })
+    }
+
+    pub(super) fn of_files(mut files: Files, options: &Options) -> Self {
+        let mut store = Store::default();
+        store.apply(files.take_update());
+        Self {
+            source: Source::Files(files),
+            store,
+            own_namespace: options.routing.own_namespace.clone(),
+        }
+    }
+
+    pub(super) fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.store.objects()
+    }
+
+    pub(super) fn insert(&mut self, object: Object) {
+        self.store.apply(Update::Apply(object));
     }
 
     pub fn require_objects(&self) -> Result<(), Error> {
@@ -74,25 +95,65 @@ impl Snapshot {
         Self::of(LoadedObjects::take(&options).await?, &options).await
     }
 
-    pub async fn of(loaded: LoadedObjects, options: &Options) -> Result<Self, Error> {
-        let LoadedObjects {
-            source,
-            store,
-            own_namespace,
-        } = loaded;
+    pub async fn of(mut loaded: LoadedObjects, options: &Options) -> Result<Self, Error> {
+        let store = std::mem::take(&mut loaded.store);
+        let mut snapshot = Self::translate(&loaded, store, &BTreeMap::new(), options).await?;
+        if let Source::Files(files) = &loaded.source {
+            snapshot.digests = files.digests().collect();
+        }
+        Ok(snapshot)
+    }
+
+    /// What is served now, and what would be served after `kubectl apply` of the files.
+    pub(super) async fn with_applied(
+        loaded: LoadedObjects,
+        files: &Files,
+        options: &Options,
+    ) -> Result<[Self; 2], Error> {
+        let (mut store, mut fetched) = (loaded.store.clone(), BTreeMap::new());
+        for mut object in files.objects() {
+            if let Some(stored) = store.get(object.key()) {
+                object.keep_server_fields_of(stored);
+            }
+            match object.key().kind {
+                Kind::Secret | Kind::ConfigMap => {
+                    drop(fetched.insert(object.key().clone(), object))
+                }
+                _ => store.apply(Update::Apply(object)),
+            }
+        }
+        let before =
+            Self::translate(&loaded, loaded.store.clone(), &BTreeMap::new(), options).await?;
+        let mut after = Self::translate(&loaded, store, &fetched, options).await?;
+        after.digests = files.digests().collect();
+        Ok([before, after])
+    }
+
+    /// The objects in `replaced` are used in place of the cluster's Secrets and ConfigMaps.
+    async fn translate(
+        loaded: &LoadedObjects,
+        store: Store,
+        replaced: &BTreeMap<ObjectKey, Object>,
+        options: &Options,
+    ) -> Result<Self, Error> {
         let mut translating = options.for_translator(Mode::PartialFiles);
-        translating.routing.own_namespace = own_namespace;
+        translating.routing.own_namespace = loaded.own_namespace.clone();
         let mut snapshot = Self {
             model: Model::default(),
             reports: BTreeMap::new(),
             updated_listeners: Vec::new(),
+            digests: BTreeMap::new(),
             store,
             translator: Translator::new(translating),
         };
         let mut wanted = snapshot.apply(Update::Synced);
         // A fetched ConfigMap may refer to further objects.
-        while let (Source::Cluster(cluster), false) = (&source, wanted.is_empty()) {
-            wanted = snapshot.apply(cluster.read_secrets(wanted).await?);
+        while let (Source::Cluster(cluster), false) = (&loaded.source, wanted.is_empty()) {
+            let given = wanted.iter().filter_map(|key| replaced.get(key).cloned());
+            let mut updates = Vec::from_iter(given.map(Update::Apply));
+            wanted.retain(|key| !replaced.contains_key(key));
+            updates.push(cluster.read_secrets(wanted).await?);
+            wanted = snapshot.apply(Update::Batch(updates));
         }
         snapshot.note_missing_endpoints();
         tenants::note_shared_hosts(&mut snapshot, &options.routing);
@@ -123,7 +184,7 @@ impl Snapshot {
         self.store.keys()
     }
 
-    pub(super) fn object(&self, key: &ObjectKey) -> Option<&Object> {
+    pub fn object(&self, key: &ObjectKey) -> Option<&Object> {
         self.store.get(key)
     }
 

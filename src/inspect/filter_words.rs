@@ -10,7 +10,7 @@ use crate::model::{KeyedRateLimit, RateLimitKey};
 use crate::redact::{self, HIDDEN, is_secret_name};
 
 /// `None` for a filter that changes neither the request nor the response.
-pub(super) fn describe(filter: &Filter) -> Option<String> {
+pub(crate) fn describe(filter: &Filter) -> Option<String> {
     Some(match filter {
         Filter::RedirectToHttps(status) => {
             format!("redirect plain HTTP to HTTPS with {}", status.as_str())

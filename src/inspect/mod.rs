@@ -3,7 +3,7 @@
 mod claims;
 mod explain;
 mod explanation;
-mod filter_words;
+pub(crate) mod filter_words;
 pub(crate) mod lists;
 mod policies;
 mod query;
@@ -16,10 +16,11 @@ use std::sync::Arc;
 
 pub(crate) use explanation::Explanation;
 pub(crate) use query::ExplainQuery;
+pub(crate) use shapes::certificate_summary;
 
-use crate::api::Finding;
+use crate::api::{Finding, Location};
 use crate::control::{SharedReports, Snapshot};
-use crate::model::{Action, Listener, TableName};
+use crate::model::{Action, Listener, Rule, TableName};
 use crate::proxy::{Limits, Listening, StartError};
 use crate::table::{NextRoute, Publisher, Table};
 use crate::telemetry::{Expiries, Metrics};
@@ -103,7 +104,7 @@ impl Inspector {
     }
 
     /// The listeners' tables, and the tables that their rules lead to.
-    fn tables(&self) -> BTreeMap<TableName, Arc<Table>> {
+    pub(crate) fn tables(&self) -> BTreeMap<TableName, Arc<Table>> {
         let mut tables = BTreeMap::new();
         let mut found = Vec::from_iter(
             self.listeners
@@ -126,6 +127,13 @@ impl Inspector {
             }
         }
         tables
+    }
+
+    /// Where a rule is written, if its object is from a file.
+    pub(crate) fn location_of(&self, rule: &Rule) -> Option<Location> {
+        let reports = self.reports.lock();
+        let report = shapes::report_of(&rule.origin, &reports)?;
+        report.object.meta().location.clone()
     }
 
     /// If a host has several certificates, the earliest expiry is used.

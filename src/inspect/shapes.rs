@@ -214,3 +214,13 @@ impl From<&Service> for Endpoints {
         }
     }
 }
+
+/// Such as `for shop.example.com, from CN=R11, valid until 2030-01-01T00:00:00Z`.
+pub(crate) fn certificate_summary(pair: &CertifiedKey) -> Option<String> {
+    let one = Certificate::new(pair)?;
+    let names = one.names.join(", ");
+    Some(format!(
+        "for {names}, from {}, valid until {}",
+        one.issuer, one.not_after
+    ))
+}

@@ -68,7 +68,7 @@ pub(super) fn outcome(rule: &Rule, model: Option<&Model>) -> String {
     }
 }
 
-pub(super) fn answering(answer: &DirectResponse) -> String {
+pub(crate) fn answering(answer: &DirectResponse) -> String {
     let location = answer
         .location
         .as_ref()
@@ -139,7 +139,7 @@ fn value(name: &str, test: &ValueMatch) -> String {
 }
 
 /// Rounded to two decimal places.
-pub(super) fn percent(fraction: f64) -> f64 {
+pub(crate) fn percent(fraction: f64) -> f64 {
     (fraction * 10_000.0).round() / 100.0
 }
 
@@ -191,7 +191,7 @@ fn backend(backend: &Backend, model: Option<&Model>) -> String {
     }
 }
 
-pub(super) fn service(backend: &Backend) -> String {
+pub(crate) fn service(backend: &Backend) -> String {
     let service = backend.service.to_string();
     // Port 0 stands for a named port of a Service that is only assumed to exist.
     service.strip_suffix(":0").unwrap_or(&service).to_owned()

@@ -224,6 +224,15 @@ impl Template {
             .any(|segment| matches!(segment, Segment::Variable(..)))
     }
 
+    /// The text, if the template has no variables.
+    pub fn constant(&self) -> Option<String> {
+        let texts = self.0.iter().map(|segment| match segment {
+            Segment::Text(text) => Some(&**text),
+            Segment::Variable(..) => None,
+        });
+        texts.collect()
+    }
+
     pub fn segments(&self) -> &[Segment] {
         &self.0
     }

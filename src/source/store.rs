@@ -9,7 +9,7 @@ use crate::model::{HostPattern, Name};
 /// An object's new content, or `None` if it does not exist.
 pub type Edit = (ObjectKey, Option<Object>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Store {
     objects: BTreeMap<ObjectKey, Object>,
     edited: BTreeSet<ObjectKey>,

@@ -125,6 +125,30 @@ impl Table {
         fallback
     }
 
+    /// Every route that [`Self::route`] may try for this host, in order.
+    pub fn routes_for(&self, name: &str) -> Vec<&Route> {
+        let (mut routes, mut fallback) = (Vec::new(), self.fallback.as_deref());
+        for (host, owned) in self.hosts_open_to(name) {
+            let own = host.routes.iter().map(|route| &**route);
+            routes
+                .extend(own.filter(|route| owned.is_none_or(|owned| owned.allows_fallback(route))));
+            fallback = fallback.filter(|fallback| host.allows_fallback(fallback));
+            if !host.falls_through {
+                break;
+            }
+        }
+        routes.extend(fallback);
+        routes
+    }
+
+    /// Every host that has rules, a certificate or TLS settings.
+    pub fn named_hosts(&self) -> impl Iterator<Item = HostPattern> {
+        let sni_configs = self.sni_configs.iter().flat_map(|all| all.iter());
+        (self.hosts.iter().map(|(host, _)| host))
+            .chain(self.certificates.iter().map(|(host, _)| host))
+            .chain(sni_configs.map(|(host, _)| host))
+    }
+
     /// The hosts that may serve `name`, most specific first. Each host comes with the owned host,
     /// if any, that requests fall through from. A host is skipped if the owned host allows none of
     /// its rules.

@@ -71,6 +71,14 @@ impl Route {
         }
     }
 
+    pub fn regex(&self) -> Option<&Search> {
+        self.regex.as_deref()
+    }
+
+    pub fn backtracks(&self) -> bool {
+        matches!(self.regex(), Some(Search::Backtracking(_)))
+    }
+
     /// Whether the route is no rule of the table, but the result of a lookup that gave up.
     pub fn is_placeholder(&self) -> bool {
         std::ptr::eq(self, &**UNDECIDED)

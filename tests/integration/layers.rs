@@ -29,6 +29,7 @@ const LAYERS: &[(&str, &[&str])] = &[
             "writer",
             "control",
             "inspect",
+            "diff",
             "inject",
             "webhook",
             "admin",

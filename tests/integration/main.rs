@@ -5,6 +5,7 @@ mod admin;
 mod backend_tls;
 mod baselines;
 mod check;
+mod diff;
 mod differential;
 mod egress;
 mod endurance;

@@ -1,6 +1,7 @@
 //! The flags that decide what the edge proxy serves, which `check` and `explain` take too.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use super::gateways::GatewayArgs;
 use super::nginx::NginxArgs;
@@ -61,6 +62,11 @@ impl EdgeArgs {
         let internal = |address| Listener::new("internal", address, protocol, table);
         listeners.extend(options.internal.map(internal));
         (options, listeners)
+    }
+
+    /// The paths of `--from`.
+    pub(crate) fn files_mut(&mut self) -> &mut Vec<PathBuf> {
+        self.sources.files_mut()
     }
 
     /// The options of a hypothetical proxy on the usual ports, for commands that serve nothing.

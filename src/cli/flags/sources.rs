@@ -105,6 +105,10 @@ impl InputArgs {
 }
 
 impl SourceArgs {
+    pub(crate) fn files_mut(&mut self) -> &mut Vec<PathBuf> {
+        &mut self.input.from
+    }
+
     pub(crate) fn into_options(self) -> Options {
         Options {
             // With no class named, nothing would be served.

@@ -72,8 +72,12 @@ impl Catalog {
         updates
     }
 
+    pub(super) fn digests(&self) -> impl Iterator<Item = (ObjectKey, u64)> {
+        (self.definitions.iter()).map(|((key, _), definition)| (key.clone(), definition.digest))
+    }
+
     /// The last definition wins, as it would with `kubectl apply`.
-    fn object(&self, key: &ObjectKey) -> Option<Object> {
+    pub(super) fn object(&self, key: &ObjectKey) -> Option<Object> {
         let definitions: Vec<_> = self.definitions_of(key).collect();
         let (last, earlier) = definitions.split_last()?;
         let mut object = last.object.clone();

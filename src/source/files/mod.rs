@@ -6,11 +6,12 @@ mod events;
 mod tests;
 mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Update;
+use crate::api::{Object, ObjectKey};
 use crate::manifest::walk::{self, FileName, ListedFile, Version};
 use crate::manifest::{
     FileError, FileErrors, Limits, Manifest, ParseError, STDIN, read, read_file,
@@ -116,6 +117,20 @@ impl Files {
             true => Ok(()),
             false => Err(FileErrors(self.empty_roots.iter().map(error).collect())),
         }
+    }
+
+    pub fn empty_roots(&self) -> &[PathBuf] {
+        &self.empty_roots
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = Object> {
+        let keys = BTreeSet::from_iter(self.digests().map(|(key, _)| key));
+        keys.into_iter().filter_map(|key| self.catalog.object(&key))
+    }
+
+    /// If an object has several definitions, the one that counts comes last.
+    pub fn digests(&self) -> impl Iterator<Item = (ObjectKey, u64)> {
+        self.catalog.digests()
     }
 
     /// What changed since the last call; at first, everything.

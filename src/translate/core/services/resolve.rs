@@ -108,7 +108,10 @@ impl Services {
             let finding = Finding::error("ServiceNotFound", format!("{key} does not exist"));
             return finding.fix("create it, or correct the name").into();
         }
-        let message = format!("{key} was not supplied and is assumed to exist");
+        let mut message = format!("{key} was not supplied and is assumed to exist");
+        if let PortRef::Name(name) = wanted {
+            message += &format!(", with the port {}", Quoted(name));
+        }
         let note = Finding::note("ServiceAssumed", message).fix("add it to have it checked");
         let port = match wanted {
             PortRef::Number(number) => *number,

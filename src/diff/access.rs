@@ -1,0 +1,148 @@
+//! Compares what two outcomes ask of a client before they serve it.
+
+use super::outcome::Share;
+use crate::model::{
+    ApiKeys, BasicAuth, ClientAuthMode, ClientPolicy, ExtAuthz, ExternalAuth, Filter, IpAccessList,
+    JwtIssuer, KeyedRateLimit, Limit, LimitKind, Oidc,
+};
+
+/// A client must pass at least one of these checks.
+pub(super) struct Requirement<'a>(Vec<Check<'a>>);
+
+#[derive(Clone, Copy)]
+enum Check<'a> {
+    Password(&'a BasicAuth),
+    ApiKey(&'a ApiKeys),
+    Token(&'a JwtIssuer),
+    SignIn(&'a Oidc),
+    Certificate(&'a ClientPolicy),
+    Address(&'a IpAccessList),
+    AuthUrl(&'a ExternalAuth),
+    AuthServer(&'a ExtAuthz),
+    Limit(&'a Limit),
+    KeyedLimit(&'a KeyedRateLimit),
+    /// Only an equal filter is known to be as strict.
+    Other(&'a Filter),
+}
+
+/// The requirements of `old` that a client could fail and still be served by `new`.
+pub(super) fn lifted<'a>(old: &Share<'a>, new: &Share<'a>) -> Vec<Requirement<'a>> {
+    let (mut old, new) = (requirements(old), requirements(new));
+    old.retain(|old| !new.iter().any(|new| new.implies(old)));
+    old
+}
+
+fn requirements<'a>(share: &Share<'a>) -> Vec<Requirement<'a>> {
+    let only = |check| Requirement(vec![check]);
+    let handshake = (share.client_policy).filter(|policy| policy.mode == ClientAuthMode::Valid);
+    let mut all = Vec::from_iter(handshake.map(|policy| only(Check::Certificate(policy))));
+    for &filter in &share.filters {
+        match filter {
+            Filter::Authenticate(auth) => {
+                let password = auth.passwords.as_deref().map(Check::Password);
+                let checks = (password.into_iter()).chain(auth.call.as_ref().map(Check::AuthUrl));
+                match &auth.satisfy_any {
+                    Some(list) => {
+                        all.push(Requirement(checks.chain([Check::Address(list)]).collect()));
+                    }
+                    None => all.extend(checks.map(only)),
+                }
+            }
+            Filter::Identify(methods) => {
+                let tokens = methods.jwt.iter().flatten().map(Check::Token);
+                let checks = tokens
+                    .chain(methods.oidc.as_deref().map(Check::SignIn))
+                    .chain(methods.api_keys.as_ref().map(Check::ApiKey))
+                    .chain(methods.passwords.as_deref().map(Check::Password))
+                    .chain((methods.client_certificates.as_deref()).map(Check::Certificate));
+                all.push(Requirement(checks.collect()));
+            }
+            Filter::VerifyClientCertificate(policy) => all.push(only(Check::Certificate(policy))),
+            Filter::ExtAuthz(call) => all.push(only(Check::AuthServer(call))),
+            Filter::RateLimit(limit) => all.push(only(Check::Limit(limit))),
+            Filter::KeyedRateLimits(limits) => {
+                all.extend(limits.iter().map(Check::KeyedLimit).map(only));
+            }
+            _ if filter.can_deny() => all.push(only(Check::Other(filter))),
+            _ => {}
+        }
+    }
+    all
+}
+
+impl Requirement<'_> {
+    fn implies(&self, other: &Self) -> bool {
+        (self.0.iter()).all(|own| other.0.iter().any(|theirs| own.implies(*theirs)))
+    }
+
+    /// Whether the requirement depends on a condition that could not be analysed.
+    pub(super) fn is_conditional(&self) -> bool {
+        matches!(self.0[..], [Check::Other(Filter::When(_))])
+    }
+}
+
+impl Check<'_> {
+    /// Whether every client that passes this check also passes `other`.
+    fn implies(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Password(own), Self::Password(other)) => {
+                (own.by_user.iter()).all(|(user, hash)| other.by_user.get(user) == Some(hash))
+            }
+            (Self::ApiKey(own), Self::ApiKey(other)) => (own.identities.iter())
+                .all(|(key, identity)| other.identities.get(key) == Some(identity)),
+            (Self::Token(own), Self::Token(other)) => {
+                (&own.issuer, &own.keys) == (&other.issuer, &other.keys)
+                    && is_subset(&own.audiences, &other.audiences)
+            }
+            (Self::SignIn(own), Self::SignIn(other)) => {
+                (&own.provider, &own.client_id) == (&other.provider, &other.client_id)
+            }
+            (Self::Certificate(own), Self::Certificate(other)) => {
+                let has_names = !own.names.is_empty() && is_subset(&own.names, &other.names);
+                is_subset(&own.cas, &other.cas)
+                    && (other.names.is_empty() || has_names)
+                    && is_subset(&other.revocations, &own.revocations)
+                    && own.max_intermediates.unwrap_or(u8::MAX)
+                        <= other.max_intermediates.unwrap_or(u8::MAX)
+            }
+            (Self::Address(own), Self::Address(other)) => own == other,
+            (Self::AuthUrl(own), Self::AuthUrl(other)) => {
+                (&own.destination, &own.method) == (&other.destination, &other.method)
+            }
+            (Self::AuthServer(own), Self::AuthServer(other)) => {
+                (&own.backend, &own.protocol) == (&other.backend, &other.protocol)
+                    && (!own.options.fails_open || other.options.fails_open)
+            }
+            (Self::Limit(own), Self::Limit(other)) => {
+                is_subset(own.exempt.as_slice(), other.exempt.as_slice())
+                    && is_no_higher(own.kind, other.kind)
+            }
+            (Self::KeyedLimit(own), Self::KeyedLimit(other)) => {
+                own.key == other.key
+                    && (own.is_global || !other.is_global)
+                    && own.bucket.interval >= other.bucket.interval
+                    && own.bucket.size <= other.bucket.size
+            }
+            (Self::Other(own), Self::Other(other)) => own == other,
+            _ => false,
+        }
+    }
+}
+
+fn is_no_higher(own: LimitKind, other: LimitKind) -> bool {
+    match (own, other) {
+        (LimitKind::InFlight(own), LimitKind::InFlight(other)) => own <= other,
+        (
+            LimitKind::Rate { interval, burst },
+            LimitKind::Rate {
+                interval: other_interval,
+                burst: other_burst,
+            },
+        ) => interval >= other_interval && burst <= other_burst,
+        _ => false,
+    }
+}
+
+fn is_subset<T: PartialEq>(part: &[T], whole: &[T]) -> bool {
+    part == whole || part.iter().all(|one| whole.contains(one))
+}
