@@ -26,12 +26,19 @@ pub(super) const CHECK: &str = "Examples:
   gunwale check --from manifests/
   gunwale check --from manifests/ --output json > old.json
   gunwale check --from manifests/ --baseline old.json
-  gunwale check --compat ingress-nginx";
+  gunwale check --compat ingress-nginx
+  gunwale check --compat ingress-nginx --requests access.log";
 
 pub(super) const EXPLAIN: &str = "Examples:
   gunwale explain --from manifests/ https://shop.example.com/cart
   gunwale explain --from manifests/ -X POST -H 'X-Canary: yes' --expect cart-v2 shop.example.com/cart
   gunwale explain --server http://localhost:9901 https://shop.example.com/cart";
+
+pub(super) const DIFF: &str = "Examples:
+  gunwale diff --before main/ --after branch/
+  gunwale diff --before main/ --after branch/ --output markdown --fail-on accessWeakened,undecided
+  gunwale diff --before main/ --after branch/ --requests access.log.gz
+  gunwale diff --after shop.yaml";
 
 pub(super) const INJECT: &str = "Examples:
   gunwale inject --from shop.yaml --inbound 8443=http --image REGISTRY/gunwale:TAG

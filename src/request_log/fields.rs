@@ -31,7 +31,8 @@ impl Fields<'_> {
                 other => other.to_ascii_lowercase(),
             })
         };
-        let is_it = |own: &str| (own.strip_prefix(prefix)).is_some_and(|own| own.bytes().eq(spelled()));
+        let is_it =
+            |own: &str| (own.strip_prefix(prefix)).is_some_and(|own| own.bytes().eq(spelled()));
         let found = self.0.iter().find(|(own, _)| is_it(own));
         found.map(|(_, value)| &**value)
     }

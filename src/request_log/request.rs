@@ -82,13 +82,17 @@ impl<'l> LoggedRequest<'l> {
             Some("tcp" | "tls" | "udp") => return Err(Cause::NotHttp),
             Some("https") => Some(true),
             Some("http") => Some(false),
-            _ => (fields.logged("ssl_protocol").or(fields.logged("https"))).map(|one| !one.is_empty()),
+            _ => (fields.logged("ssl_protocol").or(fields.logged("https")))
+                .map(|one| !one.is_empty()),
         };
         Self::read(fields, has_tls).ok_or(Cause::InvalidRequest)
     }
 
     fn read(fields: &'l Fields<'l>, has_tls: Option<bool>) -> Option<Self> {
-        let (mut method, mut target) = (fields.logged("request_method"), fields.logged("request_uri"));
+        let (mut method, mut target) = (
+            fields.logged("request_method"),
+            fields.logged("request_uri"),
+        );
         if let Some(line) = fields.logged("request") {
             let (own_method, rest) = line.split_once(' ')?;
             (method, target) = (Some(own_method), Some(rest.rsplit_once(" HTTP/")?.0));
@@ -97,9 +101,12 @@ impl<'l> LoggedRequest<'l> {
             return None;
         }
         // `$server_name` can be a wildcard or a regex.
-        let server_name = fields.first(&HOST_VARIABLES[3..]).filter(|name| name_and_port(name).is_some());
+        let server_name = fields
+            .first(&HOST_VARIABLES[3..])
+            .filter(|name| name_and_port(name).is_some());
         let mut host = fields.first(&HOST_VARIABLES[..3]).or(server_name);
-        let absolute = target.and_then(|url| url.strip_prefix("http://").or(url.strip_prefix("https://")));
+        let absolute =
+            target.and_then(|url| url.strip_prefix("http://").or(url.strip_prefix("https://")));
         if let Some(rest) = absolute {
             let (authority, own) = rest.split_at(rest.find('/')?);
             (host, target) = (authority.rsplit('@').next(), Some(own));
@@ -120,7 +127,9 @@ impl<'l> LoggedRequest<'l> {
         let path = match normalise_path(path.starts_with('/').then_some(path)?) {
             Some(normal) => normal,
             // `$uri` is decoded, so its percent signs stand for themselves.
-            None if sent.is_none() => normalise_path(&path.replace('%', "%25"))?.into_owned().into(),
+            None if sent.is_none() => normalise_path(&path.replace('%', "%25"))?
+                .into_owned()
+                .into(),
             None => return None,
         };
         let (host, port) = match host {

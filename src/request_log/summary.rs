@@ -65,7 +65,14 @@ impl Summary {
             Ok(index) => self.unusable[index].lines += 1,
             Err(index) => {
                 let (lines, first) = (1, place.to_string());
-                (self.unusable).insert(index, Unusable { cause, lines, first });
+                (self.unusable).insert(
+                    index,
+                    Unusable {
+                        cause,
+                        lines,
+                        first,
+                    },
+                );
             }
         }
     }
@@ -78,7 +85,10 @@ impl Summary {
     }
 
     pub(crate) fn headline(&self) -> String {
-        let (requests, lines) = (counted(self.requests, "request"), counted(self.lines, "line"));
+        let (requests, lines) = (
+            counted(self.requests, "request"),
+            counted(self.lines, "line"),
+        );
         match self.lines - self.requests {
             0 => format!("Replayed {requests} from {lines}."),
             others => format!("Replayed {requests} from {lines}; {others} could not be used."),

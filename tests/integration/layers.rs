@@ -30,6 +30,7 @@ const LAYERS: &[(&str, &[&str])] = &[
             "writer",
             "control",
             "inspect",
+            "diff",
             "inject",
             "webhook",
             "admin",

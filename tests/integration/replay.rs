@@ -34,8 +34,16 @@ fn ingress(host: &str, path: &str, service: &str, annotations: &[&str]) -> Strin
     let annotations = serde_json::Map::from_iter(
         pairs.map(|(name, value)| (format!("nginx.ingress.kubernetes.io/{name}"), value.into())),
     );
-    let suffix = if annotations.contains_key("nginx.ingress.kubernetes.io/canary") { "-canary" } else { "" };
-    let name = format!("{host}{}{suffix}", path.trim_end_matches('/').replace('/', "-")).replace('*', "any");
+    let suffix = if annotations.contains_key("nginx.ingress.kubernetes.io/canary") {
+        "-canary"
+    } else {
+        ""
+    };
+    let name = format!(
+        "{host}{}{suffix}",
+        path.trim_end_matches('/').replace('/', "-")
+    )
+    .replace('*', "any");
     let backend = json!({"service": {"name": service, "port": {"number": 80}}});
     let paths = json!([{"path": path, "pathType": "Prefix", "backend": backend}]);
     let object = json!({
@@ -61,7 +69,9 @@ fn default_line(target: &str, status: u16, service: &str) -> String {
 
 /// A line in [`FULL_FORMAT`].
 fn full_line(host: &str, target: &str, upstream: &str, canary: &str) -> String {
-    format!("192.0.2.7 \"GET {target} HTTP/1.1\" 200 [{upstream}] [{canary}] 10.1.0.1:80 http {host}\n")
+    format!(
+        "192.0.2.7 \"GET {target} HTTP/1.1\" 200 [{upstream}] [{canary}] 10.1.0.1:80 http {host}\n"
+    )
 }
 
 fn own_line(method: &str, host: &str, path: &str) -> String {
@@ -71,9 +81,18 @@ fn own_line(method: &str, host: &str, path: &str) -> String {
 
 fn diff(before: &str, after: &str, log: impl AsRef<[u8]>, flags: &[&str]) -> Outcome {
     let files = Files::new();
-    let [before, after] = [("before.yaml", before), ("after.yaml", after)].map(|(name, text)| files.write(name, text));
+    let [before, after] = [("before.yaml", before), ("after.yaml", after)]
+        .map(|(name, text)| files.write(name, text));
     let log = files.write("access.log", log);
-    let words = ["diff", "--before", &before, "--after", &after, "--requests", &log];
+    let words = [
+        "diff",
+        "--before",
+        &before,
+        "--after",
+        &after,
+        "--requests",
+        &log,
+    ];
     run(&[&words, flags].concat(), "")
 }
 
@@ -90,13 +109,19 @@ fn parsed(outcome: &Outcome) -> Value {
 fn counts(report: &Value) -> [u64; 3] {
     assert_eq!(report["changes"].as_array().unwrap().len(), 1, "{report:#}");
     let traffic = &report["changes"][0]["traffic"];
-    [&traffic["requests"], &traffic["maxRequests"], &report["requests"]["requests"]].map(|one| one.as_u64().unwrap())
+    [
+        &traffic["requests"],
+        &traffic["maxRequests"],
+        &report["requests"]["requests"],
+    ]
+    .map(|one| one.as_u64().unwrap())
 }
 
 /// The number of lines for each cause.
 fn unusable(report: &Value) -> Value {
     let all = report["requests"]["unusable"].as_array().unwrap().iter();
-    all.map(|one| (one["cause"].as_str().unwrap(), one["lines"].clone())).collect()
+    all.map(|one| (one["cause"].as_str().unwrap(), one["lines"].clone()))
+        .collect()
 }
 
 #[track_caller]

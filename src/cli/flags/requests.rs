@@ -15,7 +15,12 @@ pub(crate) struct RequestArgs {
 
     /// The log-format-upstream that nginx wrote the logs with [default: the ConfigMap's, Gunwale's
     /// own formats, and ingress-nginx's default]
-    #[arg(long, visible_alias = "log-format-upstream", value_name = "FORMAT", requires = "requests")]
+    #[arg(
+        long,
+        visible_alias = "log-format-upstream",
+        value_name = "FORMAT",
+        requires = "requests"
+    )]
     requests_format: Option<Format>,
 
     /// The host of the lines that have none [default: each host that has a rule for the line's
@@ -44,7 +49,8 @@ impl RequestArgs {
         };
         let key = (options.routing.compat.as_ref()).and_then(|compat| compat.config_map.as_ref());
         if let Some(Object::Secret(config_map)) = key.and_then(|key| snapshot.object(key))
-            && let Some(entry) = (config_map.entries.iter()).find(|one| &*one.name == "log-format-upstream")
+            && let Some(entry) =
+                (config_map.entries.iter()).find(|one| &*one.name == "log-format-upstream")
         {
             log.add_configured_format(&String::from_utf8_lossy(&entry.value));
         }

@@ -78,12 +78,16 @@ pub(crate) fn compare_backends(side: &Side, log: &RequestLog) -> Result<BackendR
     let mut replayer = Replayer::new(&mut diff);
     let (mut same, mut inferred, mut groups) = (0, 0, BTreeMap::<_, Difference>::new());
     let mut summary = log.read(|request, place| {
-        let upstream = request.upstream().filter(|name| !name.starts_with(ERROR_PAGES));
+        let upstream = request
+            .upstream()
+            .filter(|name| !name.starts_with(ERROR_PAGES));
         let upstream = upstream.ok_or(Cause::NoUpstream)?;
         let nginx = NginxChoice {
             upstream: &upstream,
             // nginx chooses a canary only as it forwards a request.
-            canary: request.canary().filter(|_| request.was_forwarded != Some(false)),
+            canary: request
+                .canary()
+                .filter(|_| request.was_forwarded != Some(false)),
             was_forwarded: request.was_forwarded == Some(true),
         };
         let verdict = replayer.verdict(request, &nginx)?;
@@ -97,7 +101,11 @@ pub(crate) fn compare_backends(side: &Side, log: &RequestLog) -> Result<BackendR
             Verdict::NoRule => (None, "no host has a rule for this backend and path".into()),
         };
         let nginx = nginx.canary.flatten().unwrap_or(nginx.upstream).to_owned();
-        let key = (nginx, gunwale, route.map(|one| (&one.rule.origin, &one.rule.path)));
+        let key = (
+            nginx,
+            gunwale,
+            route.map(|one| (&one.rule.origin, &one.rule.path)),
+        );
         if let Some(difference) = groups.get_mut(&key) {
             difference.requests += 1;
         } else if groups.len() < MAX_DIFFERENCES {
@@ -136,7 +144,11 @@ pub(crate) fn compare_backends(side: &Side, log: &RequestLog) -> Result<BackendR
 }
 
 impl<'a> Replayer<'a, '_> {
-    fn verdict(&mut self, request: &LoggedRequest<'_>, nginx: &NginxChoice<'_>) -> Result<Verdict<'a>, Cause> {
+    fn verdict(
+        &mut self,
+        request: &LoggedRequest<'_>,
+        nginx: &NginxChoice<'_>,
+    ) -> Result<Verdict<'a>, Cause> {
         if let Some(name) = &request.host {
             let host = self.host(name);
             return self.verdict_on(&host, request, nginx);
@@ -172,7 +184,12 @@ impl<'a> Replayer<'a, '_> {
     }
 
     /// Weights, and headers that the log lacks, give Gunwale several choices. One must be nginx's.
-    fn verdict_on(&mut self, host: &Host<'a>, request: &LoggedRequest<'_>, nginx: &NginxChoice<'_>) -> Result<Verdict<'a>, Cause> {
+    fn verdict_on(
+        &mut self,
+        host: &Host<'a>,
+        request: &LoggedRequest<'_>,
+        nginx: &NginxChoice<'_>,
+    ) -> Result<Verdict<'a>, Cause> {
         let arrivals = self.arrivals(host, request)?;
         let ways = || arrivals.all.iter().flat_map(|(_, outcomes)| &outcomes.ways);
         if ways().any(|way| self.is_same(way, nginx)) {
@@ -181,7 +198,10 @@ impl<'a> Replayer<'a, '_> {
         if ways().any(|way| way.endings.contains(&Ending::MatchAgain)) {
             return Err(Cause::Undecided);
         }
-        let has_page = |way: &Way<'_>| way.route.is_some_and(|one| has_error_page(one, request.status));
+        let has_page = |way: &Way<'_>| {
+            way.route
+                .is_some_and(|one| has_error_page(one, request.status))
+        };
         if nginx.upstream == DEFAULT_BACKEND && ways().any(has_page) {
             return Err(Cause::NoUpstream);
         }
@@ -205,9 +225,8 @@ impl<'a> Replayer<'a, '_> {
 
 /// The canary's name, if `backend` belongs to the rule's canary.
 fn canary<'a>(route: Option<&'a Route>, backend: &Backend) -> Option<&'a str> {
-    let has_backend = |one: &&Route| {
-        matches!(&one.rule.action, Action::Forward(own) if ptr::eq(own, backend))
-    };
+    let has_backend =
+        |one: &&Route| matches!(&one.rule.action, Action::Forward(own) if ptr::eq(own, backend));
     route?.split()?.backends().find_map(|share| {
         let name = Some(&*labels(share)?.canary).filter(|name| !name.is_empty())?;
         (share.with_descendants().iter().any(has_backend)).then_some(name)
@@ -215,10 +234,12 @@ fn canary<'a>(route: Option<&'a Route>, backend: &Backend) -> Option<&'a str> {
 }
 
 fn has_error_page(route: &Route, status: Option<u16>) -> bool {
-    Filter::ungrouped(&route.rule.filters).into_iter().any(|filter| {
-        matches!(filter, Filter::Body(BodyFilter::ErrorPages(pages))
+    Filter::ungrouped(&route.rule.filters)
+        .into_iter()
+        .any(|filter| {
+            matches!(filter, Filter::Body(BodyFilter::ErrorPages(pages))
             if pages.statuses.iter().any(|one| Some(one.as_u16()) == status))
-    })
+        })
 }
 
 /// A backend gets nginx's form of name, so that the two are easy to compare.
@@ -250,21 +271,34 @@ impl fmt::Display for BackendReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let total = self.log.requests;
         for one in &self.differences {
-            let (requests, share) = (counted(one.requests, "request"), percent(one.requests, total));
+            let (requests, share) = (
+                counted(one.requests, "request"),
+                percent(one.requests, total),
+            );
             writeln!(f, "another backend than in nginx: {requests} ({share})")?;
             writeln!(f, "  nginx    {}", one.nginx)?;
             writeln!(f, "  Gunwale  {}", one.gunwale)?;
             if let Some(rule) = &one.rule {
                 writeln!(f, "  rule     {}", rule.replace(char::is_control, "?"))?;
             }
-            let LoggedExample { method, host, path, line } = &one.example;
-            let method = method.as_ref().map_or(String::new(), |one| format!("{one} "));
+            let LoggedExample {
+                method,
+                host,
+                path,
+                line,
+            } = &one.example;
+            let method = method
+                .as_ref()
+                .map_or(String::new(), |one| format!("{one} "));
             let host = host.as_deref().unwrap_or_default();
             writeln!(f, "  example  {method}{host}{path} ({line})\n")?;
         }
         writeln!(f, "{}", self.log)?;
         let (same, share) = (self.same, percent(self.same, total));
         let total = counted(total, "request");
-        writeln!(f, "Gunwale chooses nginx's backend for {same} of {total} ({share}).")
+        writeln!(
+            f,
+            "Gunwale chooses nginx's backend for {same} of {total} ({share})."
+        )
     }
 }

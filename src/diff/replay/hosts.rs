@@ -86,13 +86,16 @@ impl<'a> Hosts<'a> {
         if self.has_regexes || self.patterns.contains(name) {
             return name.to_owned();
         }
-        let mut wildcards = name.match_indices('.').enumerate().filter_map(|(depth, (at, _))| {
-            let pattern = ["*", &name[at..]].concat();
-            (self.patterns.contains(&pattern)).then(|| match depth {
-                0 => pattern,
-                _ => ["*.", &pattern].concat(),
-            })
-        });
+        let mut wildcards = name
+            .match_indices('.')
+            .enumerate()
+            .filter_map(|(depth, (at, _))| {
+                let pattern = ["*", &name[at..]].concat();
+                (self.patterns.contains(&pattern)).then(|| match depth {
+                    0 => pattern,
+                    _ => ["*.", &pattern].concat(),
+                })
+            });
         wildcards.next().unwrap_or_else(|| "*".to_owned())
     }
 
@@ -107,13 +110,15 @@ impl<'a> Hosts<'a> {
             let is_absent = |view: &View<'_>| view.listening.is_none() || view.is_stream();
             let is_skipped = has_moved && !entry.has_moved && has_only_self_signed_https(&views);
             if !views.iter().all(is_absent) && !is_skipped {
-                let size = |view: &View<'_>| BYTES_PER_VIEW + BYTES_PER_ROUTE * view.routes().count();
+                let size =
+                    |view: &View<'_>| BYTES_PER_VIEW + BYTES_PER_ROUTE * view.routes().count();
                 self.bytes += views.iter().map(size).sum::<usize>();
                 self.next_id += 1;
                 listeners.push(HostListener::new(self.next_id, entry, views, diff));
             }
         }
-        let has_changes = |one: &HostListener<'_>| one.has_changed_rules || !one.settings.is_empty();
+        let has_changes =
+            |one: &HostListener<'_>| one.has_changed_rules || !one.settings.is_empty();
         Host {
             has_changes: listeners.iter().any(has_changes),
             listeners,
@@ -123,14 +128,23 @@ impl<'a> Hosts<'a> {
 
 impl Host<'_> {
     /// A log does not name the listener. The request came to a listener that has rules for its host.
-    pub(super) fn listeners_for(&self, has_tls: bool, port: Option<u16>) -> impl Iterator<Item = usize> {
+    pub(super) fn listeners_for(
+        &self,
+        has_tls: bool,
+        port: Option<u16>,
+    ) -> impl Iterator<Item = usize> {
         let port = port.unwrap_or(if has_tls { 443 } else { 80 });
         let is_usual = matches!(port, 80 | 443);
         let rank = move |one: &HostListener<'_>| {
             let has_port = one.port == port;
-            (has_port && !is_usual && one.rank != [0, 0], one.rank, has_port)
+            (
+                has_port && !is_usual && one.rank != [0, 0],
+                one.rank,
+                has_port,
+            )
         };
-        let all = (self.listeners.iter().enumerate()).filter(move |(_, one)| one.has_tls == has_tls);
+        let all =
+            (self.listeners.iter().enumerate()).filter(move |(_, one)| one.has_tls == has_tls);
         let best = all.clone().map(|(_, one)| rank(one)).max();
         all.filter_map(move |(index, one)| (Some(rank(one)) == best).then_some(index))
     }
@@ -140,11 +154,14 @@ impl<'a> HostListener<'a> {
     fn new(id: usize, entry: Entry<'a>, views: [View<'a>; 2], diff: &mut Diff<'a>) -> Self {
         let side = usize::from(entry.sides[0].is_none());
         let address = |one: Option<&Listening>| one.map(ptr::from_ref);
-        let is_own = |pair: &&ListenerPair<'a>| address(pair.sides[side]) == address(entry.sides[side]);
+        let is_own =
+            |pair: &&ListenerPair<'a>| address(pair.sides[side]) == address(entry.sides[side]);
         let pair = diff.listeners.all.iter().find(is_own);
         let pair = pair.expect("an entry is made from pairs");
         let (listener, [before, after]) = (pair.listener(), pair.ranks(&views[0].host));
-        let changed = settings::certificate(&views).into_iter().chain(settings::listener(pair));
+        let changed = settings::certificate(&views)
+            .into_iter()
+            .chain(settings::listener(pair));
         let request = Request::new("/".into());
         let example = || example_on(&views, &Decisions::new(&request));
         let settings = changed.map(|one| diff.classes.add_setting(one, Vec::new(), example));

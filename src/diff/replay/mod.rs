@@ -53,7 +53,11 @@ impl<'a, 'd> Replayer<'a, 'd> {
     }
 
     /// The logged status often tells the scheme, for example if HTTP only gets a redirect.
-    fn arrivals(&mut self, host: &Host<'a>, request: &LoggedRequest<'_>) -> Result<Arrivals<'a>, Cause> {
+    fn arrivals(
+        &mut self,
+        host: &Host<'a>,
+        request: &LoggedRequest<'_>,
+    ) -> Result<Arrivals<'a>, Cause> {
         let scheme = request.has_tls.or(request.given_tls);
         let fits = |(_, outcomes): &(usize, Rc<Outcomes<'a>>)| outcomes.can_give_status_of(request);
         let (mut all, mut has_other_scheme) = (Vec::new(), false);
@@ -87,7 +91,8 @@ impl<'a, 'd> Replayer<'a, 'd> {
         all: &mut Vec<(usize, Rc<Outcomes<'a>>)>,
     ) -> Result<(), Cause> {
         for index in host.listeners_for(has_tls, request.port) {
-            let outcomes = (self.cache).get(&host.listeners[index], request, &mut self.diff.classes)?;
+            let outcomes =
+                (self.cache).get(&host.listeners[index], request, &mut self.diff.classes)?;
             all.push((index, outcomes));
         }
         Ok(())

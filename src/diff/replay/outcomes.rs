@@ -91,7 +91,10 @@ impl<'a> OutcomeCache<'a> {
         let is_same = |one: &&Rc<Outcomes<'a>>| {
             (one.tests.iter()).all(|(test, result)| answer(test, request) == *result)
         };
-        let known = self.results.get(&self.key).and_then(|all| all.iter().find(is_same));
+        let known = self
+            .results
+            .get(&self.key)
+            .and_then(|all| all.iter().find(is_same));
         let outcomes = match known {
             Some(known) => known.clone(),
             None => {
@@ -127,11 +130,13 @@ impl<'a> OutcomeCache<'a> {
         for (view, table) in sides.take(1 + usize::from(listener.has_changed_rules)) {
             let mut add = |route: &Route| {
                 let address = ptr::from_ref(route).addr();
-                let readers = (self.path_readers.entry(address)).or_insert_with(|| PathReaders::of(route));
+                let readers =
+                    (self.path_readers.entry(address)).or_insert_with(|| PathReaders::of(route));
                 reads_whole_path |= readers.reads_whole_path;
                 self.key.push(address);
                 self.key.extend(readers.targets.iter().map(|one| {
-                    usize::from(one.has_path(path)) + 2 * usize::from(one.has_path_in_any_case(path))
+                    usize::from(one.has_path(path))
+                        + 2 * usize::from(one.has_path_in_any_case(path))
                 }));
             };
             match table {
@@ -145,7 +150,10 @@ impl<'a> OutcomeCache<'a> {
                         headers: &self.no_headers,
                         upgrade: None,
                     };
-                    table.route(&lookup).into_iter().for_each(|route| add(route));
+                    table
+                        .route(&lookup)
+                        .into_iter()
+                        .for_each(|route| add(route));
                 }
                 None => {
                     let lists = std::iter::once(&view.rules).chain(view.further.values());
@@ -167,7 +175,10 @@ impl PathReaders {
             reads_whole_path: route.backtracks() || route.is_placeholder(),
         };
         for one in route.with_descendants() {
-            one.rule.filters.iter().for_each(|filter| readers.add(filter));
+            one.rule
+                .filters
+                .iter()
+                .for_each(|filter| readers.add(filter));
         }
         readers.targets.retain(|one| !one.path_prefixes.is_empty());
         readers
@@ -183,7 +194,10 @@ impl PathReaders {
             }
             Filter::When(branch) => {
                 self.reads_whole_path |= branch.subject.segments().iter().any(|one| {
-                    matches!(one, Segment::Variable(Variable::Path | Variable::DecodedPath, _))
+                    matches!(
+                        one,
+                        Segment::Variable(Variable::Path | Variable::DecodedPath, _)
+                    )
                 });
             }
             _ => {}
@@ -192,7 +206,10 @@ impl PathReaders {
     }
 }
 
-pub(super) fn matched_path<'r>(listener: &HostListener<'_>, request: &'r LoggedRequest<'_>) -> Cow<'r, str> {
+pub(super) fn matched_path<'r>(
+    listener: &HostListener<'_>,
+    request: &'r LoggedRequest<'_>,
+) -> Cow<'r, str> {
     match listener.matches_decoded_path {
         true => decoded_merged_path(&request.path),
         false => Cow::Borrowed(&request.path),
@@ -262,15 +279,23 @@ fn explore<'a>(
 }
 
 /// A request can become the example of a change, so it gets only the logged values that rules test.
-fn add_tested_parts(request: &mut Request, listener: &HostListener<'_>, logged: &LoggedRequest<'_>) {
+fn add_tested_parts(
+    request: &mut Request,
+    listener: &HostListener<'_>,
+    logged: &LoggedRequest<'_>,
+) {
     loop {
         let comparison = Comparison::new(&listener.views, request);
-        let missing = comparison.decisions.made.iter().find_map(|(test, _)| match test {
-            RequestTest::Part(part, _) if !request.parts.contains_key(part) => {
-                Some((part.clone(), value(part, logged)??.to_owned()))
-            }
-            _ => None,
-        });
+        let missing = comparison
+            .decisions
+            .made
+            .iter()
+            .find_map(|(test, _)| match test {
+                RequestTest::Part(part, _) if !request.parts.contains_key(part) => {
+                    Some((part.clone(), value(part, logged)??.to_owned()))
+                }
+                _ => None,
+            });
         match missing {
             Some((part, value)) => request.parts.insert(part, value),
             None => return,
@@ -306,6 +331,6 @@ fn subject(test: &RequestTest<'_>) -> String {
         RequestTest::Client(_) => "the client's address".into(),
         RequestTest::Identity(_) => "the client's identity".into(),
         RequestTest::Claim(name, _) => format!("the claim {name}"),
-        RequestTest::Unknown(..) => "a header that the proxy sets".into(),
+        RequestTest::Unknown(..) => "a value that cannot be analysed".into(),
     }
 }

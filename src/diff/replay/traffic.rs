@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::hosts::Host;
 use super::{MAX_CANDIDATE_HOSTS, Replayer};
 use crate::diff::{Diff, Kind};
-use crate::request_log::{Cause, Error, LoggedRequest, RequestLog, Summary, counted};
+use crate::request_log::{Cause, Error, LoggedRequest, RequestLog, counted};
 
 /// The logged requests that are in one change.
 #[derive(Default, Serialize)]
@@ -46,7 +46,7 @@ struct Inferred {
 
 impl Diff<'_> {
     /// Gives each change its share of the logged requests.
-    pub(crate) fn replay(&mut self, log: &RequestLog) -> Result<Summary, Error> {
+    pub(crate) fn replay(&mut self, log: &RequestLog) -> Result<(), Error> {
         let (mut all, mut inferred) = (Vec::<Traffic>::new(), Inferred::default());
         let mut replayer = Replayer::new(self);
         let mut summary = log.read(|request, _| {
@@ -78,12 +78,17 @@ impl Diff<'_> {
             }
             change.traffic = Some(traffic.out_of(summary.requests));
         }
-        Ok(summary)
+        self.requests = Some(summary);
+        Ok(())
     }
 }
 
 impl<'a> Replayer<'a, '_> {
-    fn affected(&mut self, request: &LoggedRequest<'_>, inferred: &mut Inferred) -> Result<Affected, Cause> {
+    fn affected(
+        &mut self,
+        request: &LoggedRequest<'_>,
+        inferred: &mut Inferred,
+    ) -> Result<Affected, Cause> {
         let Some(name) = &request.host else {
             let affected = self.affected_on_any_host(request, inferred)?;
             inferred.host += 1;
@@ -96,7 +101,11 @@ impl<'a> Replayer<'a, '_> {
         }
     }
 
-    fn affected_on_any_host(&mut self, request: &LoggedRequest<'_>, inferred: &mut Inferred) -> Result<Affected, Cause> {
+    fn affected_on_any_host(
+        &mut self,
+        request: &LoggedRequest<'_>,
+        inferred: &mut Inferred,
+    ) -> Result<Affected, Cause> {
         let candidates = request.upstream().and_then(|name| self.candidates(&name));
         let candidates = candidates.ok_or(Cause::NoHost)?;
         if candidates.changed.len() > MAX_CANDIDATE_HOSTS {
@@ -140,13 +149,15 @@ impl<'a> Replayer<'a, '_> {
             let (listener, mut own) = (&host.listeners[*index], None);
             for way in &outcomes.ways {
                 if upstream.is_none_or(|name| self.names.has(way.route, name)) {
-                    let changes = Vec::from_iter(way.change.iter().chain(&listener.settings).copied());
+                    let changes =
+                        Vec::from_iter(way.change.iter().chain(&listener.settings).copied());
                     Affected::by(changes).merge_into(&mut own, || None);
                 }
             }
             if let Some(mut own) = own {
                 own.depends_on.extend(outcomes.depends_on.iter().cloned());
-                let is_same_scheme = previous_tls.replace(listener.has_tls) == Some(listener.has_tls);
+                let is_same_scheme =
+                    previous_tls.replace(listener.has_tls) == Some(listener.has_tls);
                 own.merge_into(&mut all, || match is_same_scheme {
                     true => Some("the listener".into()),
                     false => Some("the scheme".into()),
@@ -205,7 +216,8 @@ impl fmt::Display for Traffic {
         }
         match least {
             _ if self.depends_on.is_empty() => {
-                return f.write_str("not known, because the change is not about particular requests");
+                return f
+                    .write_str("not known, because the change is not about particular requests");
             }
             0 => write!(f, "not known, at most {high} ({most} of {total})")?,
             _ => write!(f, "{low} to {high} ({least} to {most} of {total})")?,

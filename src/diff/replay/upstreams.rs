@@ -60,7 +60,9 @@ impl Replayer<'_, '_> {
         // Without `--compat`, a rule knows only its port's number, and nginx may log the port's name.
         let has_number = name.rsplit('-').next()?.parse::<u16>().is_ok();
         let mut dashes = name.rmatch_indices('-').filter(|_| !has_number);
-        let found = all.get(name).or_else(|| dashes.find_map(|(at, _)| all.get(&name[..=at])));
+        let found = all
+            .get(name)
+            .or_else(|| dashes.find_map(|(at, _)| all.get(&name[..=at])));
         found.cloned()
     }
 
@@ -81,18 +83,23 @@ impl Replayer<'_, '_> {
                 self.names.of(route).iter().for_each(|name| add(name));
             }
         }
-        let named = all.into_iter().map(|(name, candidates)| {
-            (name.clone(), Rc::new(Candidates { name, ..candidates }))
-        });
+        let named = all
+            .into_iter()
+            .map(|(name, candidates)| (name.clone(), Rc::new(Candidates { name, ..candidates })));
         named.collect()
     }
 }
 
 pub(super) fn labels(route: &Route) -> Option<&Labels> {
-    route.rule.filters.iter().rev().find_map(|filter| match filter {
-        Filter::Label(labels) => Some(&**labels),
-        _ => None,
-    })
+    route
+        .rule
+        .filters
+        .iter()
+        .rev()
+        .find_map(|filter| match filter {
+            Filter::Label(labels) => Some(&**labels),
+            _ => None,
+        })
 }
 
 pub(super) fn name_of(backend: &Backend) -> String {
@@ -106,7 +113,10 @@ fn with_any_port_name(backend: &Backend) -> String {
 fn backends(action: &Action) -> Vec<&Backend> {
     match action {
         Action::Forward(backend) => vec![backend],
-        Action::Split(shares) => shares.iter().flat_map(|one| backends(&one.action)).collect(),
+        Action::Split(shares) => shares
+            .iter()
+            .flat_map(|one| backends(&one.action))
+            .collect(),
         _ => Vec::new(),
     }
 }

@@ -16,16 +16,25 @@ pub(super) fn check_json(manifests: &str, log: &str, flags: &[&str]) -> Value {
 /// Each difference as `REQUESTS NGINX GUNWALE`.
 fn differences(report: &Value) -> Vec<String> {
     let all = report["requests"]["differences"].as_array().unwrap().iter();
-    Vec::from_iter(all.map(|one| format!("{} {} {}", one["requests"], one["nginx"], one["gunwale"]).replace('"', "")))
+    Vec::from_iter(all.map(|one| {
+        format!("{} {} {}", one["requests"], one["nginx"], one["gunwale"]).replace('"', "")
+    }))
 }
 
 #[tokio::test]
 async fn a_log_of_the_same_rules_has_no_difference() {
     let app = Backend::echo().await;
     let manifests = shop("api")
-        + &ingress("app.test", "/api", "next", &["canary: true", "canary-weight: 50"])
+        + &ingress(
+            "app.test",
+            "/api",
+            "next",
+            &["canary: true", "canary-weight: 50"],
+        )
         + &ingress("app.test", "/safe", "safe", &["force-ssl-redirect: true"])
-        + &["web", "api", "next", "safe"].map(|name| service(name, &[&app])).concat();
+        + &["web", "api", "next", "safe"]
+            .map(|name| service(name, &[&app]))
+            .concat();
     let proxy = Proxy::start_with(&manifests, &[COMPAT]).await;
     for target in ["/api", "/api/b", "//api", "/safe", "/last"] {
         proxy.get(target).await;
@@ -33,7 +42,10 @@ async fn a_log_of_the_same_rules_has_no_difference() {
     let log = proxy.printed("/last").await.join("\n");
     assert_has(&log, "[default-next-80]");
     let outcome = check(&manifests, &log, &[]);
-    assert_has(&outcome.stdout, "Gunwale chooses nginx's backend for 5 of 5 requests (100%).");
+    assert_has(
+        &outcome.stdout,
+        "Gunwale chooses nginx's backend for 5 of 5 requests (100%).",
+    );
     assert_eq!(outcome.status, 0);
 }
 
@@ -50,12 +62,26 @@ fn differences_are_grouped_and_fail_the_check() {
     ]
     .concat();
     let report = check_json(&shop("api"), &log, &[FULL_FORMAT]);
-    assert_eq!(differences(&report), ["2 default-web-80 default-api-80", "1 default-web-80 404"]);
-    assert_eq!([&report["requests"]["same"], &report["requests"]["different"]], [2, 3]);
+    assert_eq!(
+        differences(&report),
+        ["2 default-web-80 default-api-80", "1 default-web-80 404"]
+    );
+    assert_eq!(
+        [
+            &report["requests"]["same"],
+            &report["requests"]["different"]
+        ],
+        [2, 3]
+    );
     assert_eq!(unusable(&report), json!({"noUpstream": 2}));
     let outcome = check(&shop("api"), &log, &[FULL_FORMAT]);
     assert_eq!(outcome.status, 1);
-    for text in ["2 requests (40%)", "Ingress default/app.test-api", "GET app.test/api/a (", "access.log:4)"] {
+    for text in [
+        "2 requests (40%)",
+        "Ingress default/app.test-api",
+        "GET app.test/api/a (",
+        "access.log:4)",
+    ] {
         assert_has(&outcome.stdout, text);
     }
 }
@@ -63,9 +89,19 @@ fn differences_are_grouped_and_fail_the_check() {
 #[test]
 fn refusals_denials_and_canaries_are_compared() {
     let manifests = ingress("app.test", "/waf", "web", &["enable-modsecurity: true"])
-        + &ingress("app.test", "/office", "web", &["allowlist-source-range: 10.0.0.0/8"])
+        + &ingress(
+            "app.test",
+            "/office",
+            "web",
+            &["allowlist-source-range: 10.0.0.0/8"],
+        )
         + &ingress("app.test", "/api", "api", &[])
-        + &ingress("app.test", "/api", "next", &["canary: true", "canary-by-header: x-canary"]);
+        + &ingress(
+            "app.test",
+            "/api",
+            "next",
+            &["canary: true", "canary-by-header: x-canary"],
+        );
     let log = [
         full_line("app.test", "/waf", "default-web-80", ""),
         full_line("app.test", "/office", "default-web-80", ""),
@@ -86,8 +122,16 @@ fn refusals_denials_and_canaries_are_compared() {
 #[test]
 fn a_line_without_a_host_counts_if_its_hosts_agree() {
     let manifests = shop("api") + &ingress("other.test", "/api/old", "web", &[]);
-    let log = [("/a", "web"), ("/api/a", "web"), ("/api/old", "web"), ("/a", "api"), ("/a", "gone")];
-    let log = log.map(|(path, service)| default_line(path, 200, service)).concat();
+    let log = [
+        ("/a", "web"),
+        ("/api/a", "web"),
+        ("/api/old", "web"),
+        ("/a", "api"),
+        ("/a", "gone"),
+    ];
+    let log = log
+        .map(|(path, service)| default_line(path, 200, service))
+        .concat();
     let report = check_json(&manifests, &log, &[]);
     assert_eq!(report["requests"]["same"], 1);
     assert_eq!(unusable(&report), json!({"ambiguousHost": 1}));
@@ -100,7 +144,10 @@ fn a_line_without_a_host_counts_if_its_hosts_agree() {
         ]
     );
     let report = check_json(&manifests, &log, &["--requests-host=other.test"]);
-    assert_eq!((&report["requests"]["same"], unusable(&report)), (&json!(1), json!({})));
+    assert_eq!(
+        (&report["requests"]["same"], unusable(&report)),
+        (&json!(1), json!({}))
+    );
 }
 
 #[test]

@@ -42,7 +42,8 @@ async fn each_format_that_the_proxy_writes_is_replayed() {
 fn prefixes_line_ends_and_encodings_change_nothing() {
     let own_text = r#"2026-01-02T03:04:05.678Z status=200 method="GET" host="App.test:80" path="/api" scheme="http" client="::1" user_agent="a \" path=\"/\"""#;
     let plain = two_lines() + &own_line("GET", "app.test", "/") + own_text + "\n";
-    let each = |edit: &dyn Fn(&str) -> String| String::from_iter(plain.lines().map(edit)).into_bytes();
+    let each =
+        |edit: &dyn Fn(&str) -> String| String::from_iter(plain.lines().map(edit)).into_bytes();
     let time = "2026-01-02T03:04:05.123456789Z";
     let utf16 = "\u{feff}".encode_utf16().chain(plain.encode_utf16());
     let (first, second) = plain.split_at(30);
@@ -52,8 +53,19 @@ fn prefixes_line_ends_and_encodings_change_nothing() {
         each(&|line| format!("[pod/nginx-1/controller] {line}\n")),
         each(&|line| format!("[pod/nginx-1/controller] {time} {line}\n")),
         each(&|line| format!("2026-01-02T03:04:05.123456789+01:00 stdout F {line}\n")),
-        each(&|line| format!("{time} stdout P {}\n{time} stdout F {}\n", &line[..40], &line[40..])),
-        each(&|line| format!("{}\n", json!({"log": format!("{line}\n"), "stream": "stdout"}))),
+        each(&|line| {
+            format!(
+                "{time} stdout P {}\n{time} stdout F {}\n",
+                &line[..40],
+                &line[40..]
+            )
+        }),
+        each(&|line| {
+            format!(
+                "{}\n",
+                json!({"log": format!("{line}\n"), "stream": "stdout"})
+            )
+        }),
         utf16.flat_map(u16::to_le_bytes).collect(),
         gzip(&plain),
         [gzip(first), gzip(second)].concat(),
@@ -67,13 +79,33 @@ fn prefixes_line_ends_and_encodings_change_nothing() {
 #[test]
 fn several_files_and_standard_input_add_up() {
     let files = Files::new();
-    let [before, after] = ["api", "new"].map(|name| files.write(&format!("{name}.yaml"), shop(name)));
-    let (plain, packed) = (files.write("1.log", two_lines()), files.write("2.log.gz", gzip(&two_lines())));
+    let [before, after] =
+        ["api", "new"].map(|name| files.write(&format!("{name}.yaml"), shop(name)));
+    let (plain, packed) = (
+        files.write("1.log", two_lines()),
+        files.write("2.log.gz", gzip(&two_lines())),
+    );
     let empty = files.write("3.log", "");
-    let words = ["diff", "-ojson", "--before", &before, "--after", &after, "--requests", &plain, &packed];
-    let report = parsed(&run(&[&words[..], &["--requests", "-", &empty]].concat(), &two_lines()));
+    let words = [
+        "diff",
+        "-ojson",
+        "--before",
+        &before,
+        "--after",
+        &after,
+        "--requests",
+        &plain,
+        &packed,
+    ];
+    let report = parsed(&run(
+        &[&words[..], &["--requests", "-", &empty]].concat(),
+        &two_lines(),
+    ));
     assert_eq!(counts(&report), [3, 3, 6]);
-    assert_has(&report["requests"]["notes"].to_string(), "3.log\\\" is empty");
+    assert_has(
+        &report["requests"]["notes"].to_string(),
+        "3.log\\\" is empty",
+    );
 
     let missing = run(&[&words[..], &["missing.log"]].concat(), "");
     assert_eq!((missing.status, &*missing.stdout), (2, ""));
@@ -97,7 +129,12 @@ fn unusable_lines_are_counted_by_cause_and_never_quoted() {
         default_line("/", 200, "deleted"),
         "{\"status\":200,\"method\":\"GET\",\"path\":\"/hunter2\n".into(),
     ];
-    let log = [lines.concat().as_bytes(), b"\xff\x00\x1b[2J\n", two_lines().as_bytes()].concat();
+    let log = [
+        lines.concat().as_bytes(),
+        b"\xff\x00\x1b[2J\n",
+        two_lines().as_bytes(),
+    ]
+    .concat();
     let report = replay(&log, &[]);
     assert_eq!(counts(&report), [1, 1, 2]);
     assert_eq!(report["requests"]["lines"], 15);
@@ -108,14 +145,20 @@ fn unusable_lines_are_counted_by_cause_and_never_quoted() {
     for format in ["-otext", "-omarkdown", "-ojson"] {
         let text = diff(&shop("api"), &shop("new"), &log, &[format]).stdout;
         assert_has(&text, "access.log:10");
-        assert!(!text.contains("hunter2") && !text.contains('\x1b'), "{text}");
+        assert!(
+            !text.contains("hunter2") && !text.contains('\x1b'),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn a_truncated_gzip_gives_its_first_lines() {
     let second = gzip(&two_lines());
-    let report = replay([&gzip(&two_lines().repeat(3))[..], &second[..30]].concat(), &[]);
+    let report = replay(
+        [&gzip(&two_lines().repeat(3))[..], &second[..30]].concat(),
+        &[],
+    );
     assert_eq!(counts(&report), [3, 3, 6]);
     assert_eq!(unusable(&report), json!({"truncated": 1}));
 
@@ -158,23 +201,35 @@ fn a_given_format_is_read() {
             "$time_local $request ${http_host}|$status",
             "02/Jan/2026:03:04:05 +0000 GET /\\x61pi/\\xC3\\xA9 HTTP/2.0 APP.test.:80|200",
         ),
-        (r#"$host\t\"$uri$is_args$args\""#, "app.test\t\"/api/100%?a=b\""),
-        ("\"$request\"\n", "\"GET http://ann:hunter2@app.test/api HTTP/1.1\""),
+        (
+            r#"$host\t\"$uri$is_args$args\""#,
+            "app.test\t\"/api/100%?a=b\"",
+        ),
+        (
+            "\"$request\"\n",
+            "\"GET http://ann:hunter2@app.test/api HTTP/1.1\"",
+        ),
     ] {
         let report = replay(line, &["--requests-format", format]);
         assert_eq!(counts(&report), [1, 1, 1], "{format}");
-        let is_noted = report["requests"]["notes"].to_string().contains("only $uri");
+        let is_noted = report["requests"]["notes"]
+            .to_string()
+            .contains("only $uri");
         assert_eq!(is_noted, format.contains("$uri"), "{format}");
     }
 }
 
 #[test]
 fn the_format_is_taken_from_the_config_map() {
-    let data = json!({"log-format-upstream": "$msec|$unknown|$host|$request_uri|$proxy_upstream_name\n"});
+    let data =
+        json!({"log-format-upstream": "$msec|$unknown|$host|$request_uri|$proxy_upstream_name\n"});
     let config_map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "ingress-nginx-controller"}, "data": data});
     let [before, after] = ["api", "new"].map(|name| format!("{}---\n{config_map}\n", shop(name)));
     let log = "1.5|a b|app.test|/api|default-api-80\n";
     let flags = [COMPAT, "--configmap=default/ingress-nginx-controller"];
     assert_eq!(counts(&diff_json(&before, &after, log, &flags)), [1, 1, 1]);
-    assert_eq!(backends::check_json(&before, log, &[])["requests"]["same"], 1);
+    assert_eq!(
+        backends::check_json(&before, log, &[])["requests"]["same"],
+        1
+    );
 }
