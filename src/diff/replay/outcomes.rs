@@ -316,7 +316,7 @@ fn answer(test: &RequestTest<'_>, logged: &LoggedRequest<'_>) -> Option<bool> {
 fn value<'l>(part: &Part, logged: &LoggedRequest<'l>) -> Option<Option<&'l str>> {
     match part {
         Part::Method => logged.method.map(Some),
-        Part::Header(name) => logged.header(name.as_str()),
+        Part::Header(name) => logged.header(name),
         Part::Parameter(name) => logged.parameter(name),
         Part::Cookie(name) => logged.cookie(name),
     }
