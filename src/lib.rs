@@ -15,7 +15,6 @@ pub mod manifest;
 pub mod model;
 pub mod proxy;
 mod redact;
-mod request_log;
 pub mod source;
 pub mod table;
 pub mod telemetry;

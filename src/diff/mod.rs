@@ -29,13 +29,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 pub(crate) use change::{Change, Example, Kind, Responsible, SideName};
-pub(crate) use replay::{BackendReport, compare_backends};
+pub(crate) use replay::{BackendReport, Format, RequestLog, Summary, compare_backends, parse_host};
 pub(crate) use side::Side;
 
 use crate::api::ObjectKey;
 use crate::model::{HostPattern, TableName};
 use crate::proxy::Listening;
-use crate::request_log::Summary;
 use classes::{Classes, example_on};
 use listeners::{Entry, HostExample, ListenerPair, Listeners};
 use request::{Decisions, Request};

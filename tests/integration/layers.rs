@@ -24,7 +24,6 @@ const LAYERS: &[(&str, &[&str])] = &[
             "proxy",
             "api",
             "manifest",
-            "request_log",
             "translate",
             "source",
             "writer",
@@ -115,6 +114,17 @@ const LAYERS: &[(&str, &[&str])] = &[
     (
         "translate::sidecar",
         &["inbound", "mesh", "outbound", "egress", "envoy"],
+    ),
+    (
+        "diff::replay",
+        &[
+            "request_log",
+            "hosts",
+            "outcomes",
+            "upstreams",
+            "traffic",
+            "backends",
+        ],
     ),
 ];
 /// This layer and those below it know nothing of Kubernetes.

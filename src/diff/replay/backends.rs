@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::hosts::Host;
 use super::outcomes::{Way, matched_path};
+use super::request_log::{Cause, Error, LoggedRequest, Place, RequestLog, Summary, counted};
 use super::traffic::percent;
 use super::upstreams::{DEFAULT_BACKEND, labels, name_of};
 use super::{MAX_CANDIDATE_HOSTS, Replayer};
@@ -16,7 +17,6 @@ use crate::diff::{Diff, Side, words};
 use crate::inspect::words::matching;
 use crate::model::{Action, Backend, BodyFilter, Filter};
 use crate::redact;
-use crate::request_log::{Cause, Error, LoggedRequest, Place, RequestLog, Summary, counted};
 use crate::table::Route;
 
 /// A log can name any number of upstreams.

@@ -127,6 +127,10 @@ impl<'a> Hosts<'a> {
 }
 
 impl Host<'_> {
+    pub(super) fn has_rules(&self, has_tls: bool) -> bool {
+        (self.listeners.iter()).any(|one| one.has_tls == has_tls && one.rank != [0, 0])
+    }
+
     /// A log does not name the listener. The request came to a listener that has rules for its host.
     pub(super) fn listeners_for(
         &self,

@@ -6,18 +6,20 @@
 mod backends;
 mod hosts;
 mod outcomes;
+mod request_log;
 mod traffic;
 mod upstreams;
 
 pub(crate) use backends::{BackendReport, compare_backends};
+pub(crate) use request_log::{Format, RequestLog, Summary, parse_host};
 pub(crate) use traffic::Traffic;
 
 use std::rc::Rc;
 
 use super::Diff;
-use crate::request_log::{Cause, LoggedRequest};
 use hosts::{Host, Hosts};
 use outcomes::{OutcomeCache, Outcomes};
+use request_log::{Cause, LoggedRequest};
 use upstreams::UpstreamNames;
 
 /// A line without a host is followed on at most this many hosts.
@@ -62,7 +64,8 @@ impl<'a, 'd> Replayer<'a, 'd> {
         let fits = |(_, outcomes): &(usize, Rc<Outcomes<'a>>)| outcomes.can_give_status_of(request);
         let (mut all, mut has_other_scheme) = (Vec::new(), false);
         for has_tls in [true, false] {
-            if scheme.is_none_or(|own| own == has_tls) {
+            let is_likely = || host.has_rules(has_tls) || !host.has_rules(!has_tls);
+            if scheme.map_or_else(is_likely, |own| own == has_tls) {
                 self.arrive(host, has_tls, request, &mut all)?;
             }
         }

@@ -10,12 +10,12 @@ use foldhash::HashMap;
 use http::{HeaderMap, Method};
 
 use super::hosts::HostListener;
+use super::request_log::{Cause, LoggedRequest};
 use crate::diff::classes::{Classes, Comparison};
 use crate::diff::outcome::Ending;
 use crate::diff::request::{Part, Request, RequestTest};
 use crate::diff::solver;
 use crate::model::{Filter, Segment, TargetMatch, Variable, decoded_merged_path};
-use crate::request_log::{Cause, LoggedRequest};
 use crate::table::{Lookup, Route};
 
 /// The headers that a log lacks multiply the ways through the rules.
@@ -71,7 +71,7 @@ impl Outcomes<'_> {
         let is_own_redirect = request.was_forwarded == Some(false) && request.status == Some(308);
         self.endings().any(|ending| match ending {
             Ending::NoConnection => false,
-            Ending::ToHttps(_) | Ending::NotFound => (request.status)
+            _ if ending.is_redirect() || ending == Ending::NotFound => (request.status)
                 .is_none_or(|logged| ending.status().is_some_and(|own| own == logged)),
             Ending::Forward(_) => !is_own_redirect,
             _ => true,

@@ -171,7 +171,12 @@ fn a_truncated_gzip_gives_its_first_lines() {
 
 #[test]
 fn a_log_without_a_usable_line_is_bad_input() {
-    for (log, cause) in [("", "is empty"), ("a;b;c\n", "--requests-format")] {
+    let joined = two_lines().replace('\n', "\r");
+    for (log, cause) in [
+        ("", "is empty"),
+        ("a;b;c\n", "--requests-format"),
+        (&joined, "the format is not known"),
+    ] {
         let outcome = diff(&shop("api"), &shop("new"), log, &[]);
         assert_eq!((outcome.status, &*outcome.stdout), (2, ""));
         assert_has(&outcome.stderr, cause);

@@ -103,6 +103,10 @@ impl RequestLog {
         if prefix::is_message(line) {
             return Err(Cause::Message);
         }
+        // A logged value has no raw CR, so these are several lines, and the last field would hide them.
+        if line.contains('\r') {
+            return Err(Cause::UnknownFormat);
+        }
         let given = self.formats.iter().find_map(|format| format.read(line));
         let fields = (given.or_else(|| own::read(line))).or_else(|| default.read(line));
         fields.ok_or_else(|| match nginx::is_stream_line(line) {
