@@ -12,6 +12,9 @@ use crate::manifest::FileErrors;
 use crate::model::Name;
 use crate::source::files::Files;
 
+/// The name of an assumed Gateway's class and Secret.
+pub const ASSUMED: &str = "assumed";
+
 /// The sections and ports that routes ask of a Gateway.
 type Sections = BTreeSet<(Option<Name>, Option<u16>)>;
 
@@ -37,11 +40,12 @@ impl Snapshot {
         let files = [before?, after?];
         let mut notes = empty_paths(&files)?;
         let mut sides = files.map(|files| LoadedObjects::of_files(files, options));
+        let class = gateway_class(&sides, options);
         for (key, sections) in missing_gateways(&sides) {
             notes.push(format!(
-                "{key} was not supplied. It is assumed to take every route, and to have no policy."
+                "{key} was not supplied. It is assumed to take every route, and to have no policy of its own."
             ));
-            let gateway = assumed_gateway(&key, &sections);
+            let gateway = assumed_gateway(&key, &class, &sections);
             (sides.iter_mut()).for_each(|side| side.insert(gateway.clone()));
         }
         let [before, after] = sides;
@@ -83,11 +87,28 @@ fn missing_gateways(sides: &[LoadedObjects; 2]) -> BTreeMap<ObjectKey, Sections>
     missing
 }
 
+/// A policy on a class then covers the assumed Gateways.
+fn gateway_class(sides: &[LoadedObjects; 2], options: &Options) -> Name {
+    let policies = sides.iter().flat_map(LoadedObjects::objects);
+    let of_policies = policies.filter_map(|object| match object {
+        Object::RoutePolicy(policy) => {
+            let mut targets = policy.spec.target_refs.iter();
+            Some(&targets.find(|one| one.kind == Kind::GatewayClass)?.name)
+        }
+        _ => None,
+    });
+    let given = options.routing.gateways.iter().flat_map(|all| &all.classes);
+    (given.chain(of_policies).next().cloned()).unwrap_or_else(|| ASSUMED.into())
+}
+
 /// Each section gets a port of its own, because the listeners' hostnames are not known.
-fn assumed_gateway(key: &ObjectKey, sections: &Sections) -> Object {
+fn assumed_gateway(key: &ObjectKey, class: &str, sections: &Sections) -> Object {
     let mut ports = BTreeSet::from_iter(sections.iter().filter_map(|(_, port)| *port));
-    let is_needed = |one: &&(Option<Name>, _)| **one != (None, None) || sections.len() == 1;
-    let listeners = sections.iter().filter(is_needed).map(|(section, port)| {
+    // A route without a section takes every listener, also those that no route names.
+    let unnamed = ["assumed-http", "assumed-https"].map(|name| (Some(Name::from(name)), None));
+    let unnamed = unnamed.iter().filter(|_| sections.contains(&(None, None)));
+    let named = sections.iter().filter(|one| **one != (None, None));
+    let listeners = named.chain(unnamed).map(|(section, port)| {
         let name = section.as_deref().unwrap_or_default();
         let has_tls = *port == Some(443) || name.contains("https") || name.contains("secure");
         let mut free = [if has_tls { 443 } else { 80 }].into_iter().chain(8001..);
@@ -96,13 +117,13 @@ fn assumed_gateway(key: &ObjectKey, sections: &Sections) -> Object {
             "name": section.clone().unwrap_or(format!("port-{}", port.unwrap_or(0)).into()),
             "port": port,
             "protocol": if has_tls { "HTTPS" } else { "HTTP" },
-            "tls": has_tls.then(|| json!({"certificateRefs": [{"name": "assumed"}]})),
+            "tls": has_tls.then(|| json!({"certificateRefs": [{"name": ASSUMED}]})),
             "allowedRoutes": {"namespaces": {"from": "All"}},
         })
     });
     let gateway = json!({
         "metadata": {"namespace": key.namespace, "name": key.name},
-        "spec": {"gatewayClassName": "assumed", "listeners": Vec::from_iter(listeners)},
+        "spec": {"gatewayClassName": class, "listeners": Vec::from_iter(listeners)},
     });
     let node = serde_json::from_value(gateway).expect("any JSON is a node");
     Object::from_cluster(Kind::Gateway, &node)

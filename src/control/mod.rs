@@ -28,6 +28,7 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 
 pub use admission::Admission;
+pub use comparison::ASSUMED;
 pub use egress::EgressResolver;
 pub use options::{Input, Options};
 pub use reports::SharedReports;

@@ -1,9 +1,13 @@
 //! Compares what two outcomes ask of a client before they serve it.
 
+use http::HeaderName;
+
 use super::outcome::Share;
+use super::solver::edges;
 use crate::model::{
-    ApiKeys, BasicAuth, ClientAuthMode, ClientPolicy, ExtAuthz, ExternalAuth, Filter, IpAccessList,
-    JwtIssuer, KeyedRateLimit, Limit, LimitKind, Oidc,
+    ApiKeys, BasicAuth, CertificatePart, ClientAuthMode, ClientPolicy, ExtAuthz, ExternalAuth,
+    Filter, IpAccessList, JwtIssuer, KeyedRateLimit, Limit, LimitKind, Networks, Oidc, Test,
+    Variable,
 };
 
 /// A client must pass at least one of these checks.
@@ -21,6 +25,8 @@ enum Check<'a> {
     AuthServer(&'a ExtAuthz),
     Limit(&'a Limit),
     KeyedLimit(&'a KeyedRateLimit),
+    /// The backend trusts this header, so the client cannot set it.
+    OwnHeader(&'a HeaderName),
     /// Only an equal filter is known to be as strict.
     Other(&'a Filter),
 }
@@ -32,6 +38,10 @@ pub(super) fn lifted<'a>(old: &Share<'a>, new: &Share<'a>) -> Vec<Requirement<'a
     old
 }
 
+pub(super) fn count_requirements(share: &Share<'_>) -> usize {
+    requirements(share).len()
+}
+
 fn requirements<'a>(share: &Share<'a>) -> Vec<Requirement<'a>> {
     let only = |check| Requirement(vec![check]);
     let handshake = (share.client_policy).filter(|policy| policy.mode == ClientAuthMode::Valid);
@@ -39,6 +49,8 @@ fn requirements<'a>(share: &Share<'a>) -> Vec<Requirement<'a>> {
     for &filter in &share.filters {
         match filter {
             Filter::Authenticate(auth) => {
+                let copied = auth.call.iter().flat_map(|call| &call.copied);
+                all.extend(copied.map(Check::OwnHeader).map(only));
                 let password = auth.passwords.as_deref().map(Check::Password);
                 let checks = (password.into_iter()).chain(auth.call.as_ref().map(Check::AuthUrl));
                 match &auth.satisfy_any {
@@ -56,9 +68,13 @@ fn requirements<'a>(share: &Share<'a>) -> Vec<Requirement<'a>> {
                     .chain(methods.passwords.as_deref().map(Check::Password))
                     .chain((methods.client_certificates.as_deref()).map(Check::Certificate));
                 all.push(Requirement(checks.collect()));
+                all.extend(methods.trusted_headers().map(Check::OwnHeader).map(only));
             }
             Filter::VerifyClientCertificate(policy) => all.push(only(Check::Certificate(policy))),
-            Filter::ExtAuthz(call) => all.push(only(Check::AuthServer(call))),
+            Filter::ExtAuthz(call) => {
+                all.push(only(Check::AuthServer(call)));
+                all.extend(call.trusted_headers.iter().map(Check::OwnHeader).map(only));
+            }
             Filter::RateLimit(limit) => all.push(only(Check::Limit(limit))),
             Filter::KeyedRateLimits(limits) => {
                 all.extend(limits.iter().map(Check::KeyedLimit).map(only));
@@ -77,7 +93,7 @@ impl Requirement<'_> {
 
     /// Whether the requirement depends on a condition that could not be analysed.
     pub(super) fn is_conditional(&self) -> bool {
-        matches!(self.0[..], [Check::Other(Filter::When(_))])
+        matches!(self.0[..], [Check::Other(filter @ Filter::When(_))] if tests_verification(filter).is_none())
     }
 }
 
@@ -105,16 +121,26 @@ impl Check<'_> {
                     && own.max_intermediates.unwrap_or(u8::MAX)
                         <= other.max_intermediates.unwrap_or(u8::MAX)
             }
-            (Self::Address(own), Self::Address(other)) => own == other,
+            (Self::Address(own), Self::Address(other)) => {
+                let lists = own.0.iter().chain(&other.0).map(|(networks, _)| networks);
+                let allows = |list: &IpAccessList, address| list.decision(address) == Some(true);
+                (lists.flat_map(Networks::as_slice).flat_map(edges))
+                    .all(|address| !allows(own, address) || allows(other, address))
+            }
+            (Self::OwnHeader(own), Self::OwnHeader(other)) => own == other,
             (Self::AuthUrl(own), Self::AuthUrl(other)) => {
                 (&own.destination, &own.method) == (&other.destination, &other.method)
+                    && is_subset(&other.headers, &own.headers)
+                    && (own.cache.is_none() || own.cache == other.cache)
             }
             (Self::AuthServer(own), Self::AuthServer(other)) => {
                 (&own.backend, &own.protocol) == (&other.backend, &other.protocol)
                     && (!own.options.fails_open || other.options.fails_open)
             }
             (Self::Limit(own), Self::Limit(other)) => {
-                is_subset(own.exempt.as_slice(), other.exempt.as_slice())
+                let networks = own.exempt.as_slice().iter().chain(other.exempt.as_slice());
+                (networks.flat_map(edges))
+                    .all(|one| !own.exempt.contains(one) || other.exempt.contains(one))
                     && is_no_higher(own.kind, other.kind)
             }
             (Self::KeyedLimit(own), Self::KeyedLimit(other)) => {
@@ -123,10 +149,24 @@ impl Check<'_> {
                     && own.bucket.interval >= other.bucket.interval
                     && own.bucket.size <= other.bucket.size
             }
-            (Self::Other(own), Self::Other(other)) => own == other,
+            (Self::Other(own), Self::Other(other)) => {
+                own == other || (requires_certificate(own) && tests_verification(other).is_some())
+            }
             _ => false,
         }
     }
+}
+
+fn tests_verification(filter: &Filter) -> Option<&Test> {
+    let result = Variable::Certificate(CertificatePart::VerifyResult);
+    match filter {
+        Filter::When(branch) if branch.subject == result.into() => Some(&branch.test),
+        _ => None,
+    }
+}
+
+fn requires_certificate(filter: &Filter) -> bool {
+    tests_verification(filter) == Some(&Test::is("SUCCESS"))
 }
 
 fn is_no_higher(own: LimitKind, other: LimitKind) -> bool {

@@ -12,7 +12,8 @@ use regex_syntax::hir::{Class, Dot, Hir, HirKind, Look, Repetition};
 
 use crate::model::{bytes_as_text, decode_segments, decoded_merged_path, normalise_escapes};
 
-const MAX_STATES: usize = 300_000;
+/// Literal text needs about one state for each byte. Only what goes beyond that is limited.
+const MAX_FURTHER_STATES: usize = 10_000;
 const MAX_AUTOMATON_SIZE: usize = 128 << 20;
 const MAX_NON_ASCII_CHARACTERS: usize = 256;
 /// The order makes examples easy to read.
@@ -75,8 +76,7 @@ pub(super) fn examples(syntax: Syntax, tests: &[TextTest], required: &[TextTest]
     let mut found = Examples::default();
     let is_complete = Search::new(syntax, tests, required).is_some_and(|mut search| {
         // A combination gets an escape or an empty segment only if it has no plain example.
-        let plain = search.walk(true, &mut found.texts);
-        plain & search.walk(false, &mut found.texts)
+        search.walk(true, &mut found.texts) && search.walk(false, &mut found.texts)
     });
     found.is_incomplete = !is_complete;
     found
@@ -87,6 +87,7 @@ struct Search {
     automata: Vec<Automaton>,
     tokens: Vec<Token>,
     combinations: HashSet<Vec<(usize, usize)>>,
+    max_states: usize,
 }
 
 struct Automaton {
@@ -126,6 +127,7 @@ impl Search {
             }
         }
         let mut tokens = syntax.tokens(&characters, tests);
+        let size: usize = tests.iter().map(|test| test.regex.len()).sum();
         let mut seen = HashSet::default();
         tokens.retain(|token| {
             let classes = automata.iter().map(|one| one.classes_of(token));
@@ -139,6 +141,7 @@ impl Search {
             automata,
             tokens,
             combinations: HashSet::default(),
+            max_states: MAX_FURTHER_STATES + 2 * size,
         })
     }
 
@@ -184,7 +187,7 @@ impl Search {
                     queue.push_back((next, format!("{text}{}", token.text())));
                 }
             }
-            if seen.len() > MAX_STATES {
+            if seen.len() > self.max_states {
                 return false;
             }
         }

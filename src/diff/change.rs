@@ -48,7 +48,7 @@ pub(crate) struct Example {
     pub identity: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub claims: Vec<(String, String)>,
-    /// A shell command that sends the request.
+    /// A shell command that sends the request. It is empty if the change is about no particular request.
     pub command: String,
 }
 

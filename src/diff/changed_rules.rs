@@ -10,6 +10,7 @@ use crate::table::Route;
 pub(super) fn changed_rules<'a>(before: &View<'a>, after: &View<'a>) -> Vec<&'a Route> {
     let is_same = |old: &Route, new: &Route| {
         old.rule == new.rule
+            && (before.side.assumptions).agree_on(&after.side.assumptions, &old.rule)
             && (old.rule.backends().iter()).all(|backend| {
                 let [old, new] = [before, after].map(|one| one.side.services.get(&backend.service));
                 old == new

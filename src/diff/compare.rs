@@ -1,10 +1,14 @@
 //! Decides how two outcomes of one request differ.
 
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+
 use super::access;
+use super::assumptions::Subject;
 use super::change::Kind;
 use super::effects::Effects;
 use super::outcome::{Ending, Outcome, Share};
-use super::side::{ServiceState, Side};
+use super::side::{ServiceState, Side, service_key};
 use crate::api::{ObjectKey, Severity};
 use crate::inspect::filter_words;
 use crate::model::{Backend, Filter, ForwardOptions};
@@ -23,6 +27,8 @@ const ACCESS_REASONS: [&str; 7] = [
     "SecretNotFound",
 ];
 
+const OTHER_SECRET: &str = "another Secret is used, and its content was not supplied";
+
 #[derive(Default)]
 pub(super) struct Difference {
     /// The worst kind, or `None` if no difference is certain.
@@ -30,6 +36,7 @@ pub(super) struct Difference {
     pub details: Vec<String>,
     /// The URL is rewritten or redirected in another way, which may give the same result.
     pub has_other_url_edits: bool,
+    has_unknown_access: bool,
 }
 
 impl Difference {
@@ -55,22 +62,42 @@ pub(super) fn compare<'a>(sides: [&Side; 2], old: &Outcome<'a>, new: &Outcome<'a
     if is_refused_for_access(sides[0], old) && part(new, Ending::gives_content) > 0.0 {
         let is_open = |share: &Share<'_>| !share.filters.iter().any(|one| one.can_deny());
         if new.shares.iter().any(is_open) {
-            let detail = "the rule was refused for its access control, and now has none";
+            let detail = "the rule kept every client out, and the new rule has no access control";
             found.explain(Kind::AccessWeakened, detail);
         }
     }
+    let assumed = |subject| {
+        [(sides[0], old), (sides[1], new)].map(|(side, own)| side.assumptions.behind(own, subject))
+    };
+    let [secrets, other_secrets, ports] = [
+        Subject::AccessSecret,
+        Subject::OtherSecret,
+        Subject::NamedPort,
+    ]
+    .map(assumed);
     for (old, new) in counterparts(old, new) {
-        compare_access(old, new, &mut found);
+        compare_access(old, new, &secrets, &mut found);
+        if old.ending.gives_content() && new.ending.gives_content() {
+            compare_auth_servers(sides, new, &mut found);
+            if !is_same_set(&other_secrets[0], &other_secrets[1]) {
+                found.explain(Kind::Undecided, OTHER_SECRET);
+            }
+        }
         if old.ending.is_served() && new.ending.is_served() {
             compare_effects(old, new, &mut found);
         }
         match (old.ending, new.ending) {
             (Ending::Forward(old), Ending::Forward(new)) => {
-                compare_backends(sides, [old, new], &mut found);
+                compare_backends(sides, [old, new], &ports, &mut found);
             }
             (Ending::MatchAgain, Ending::MatchAgain) => found.has_other_url_edits = true,
             _ => {}
         }
+    }
+    // Access may be weaker, which a milder kind would hide.
+    if found.has_unknown_access && found.kind != Some(Kind::AccessWeakened) {
+        found.kind = found.kind.filter(|&kind| kind <= Kind::BackendChanged);
+        found.explain(Kind::Undecided, OTHER_SECRET);
     }
     found
 }
@@ -82,20 +109,25 @@ fn part<'a>(outcome: &Outcome<'a>, test: impl Fn(Ending<'a>) -> bool) -> f64 {
 }
 
 fn compare_endings<'a>(old: &Outcome<'a>, new: &Outcome<'a>, found: &mut Difference) {
-    let growth = |test: &dyn Fn(Ending<'a>) -> bool| {
-        let growth = part(new, test) - part(old, test);
-        i8::from(growth > TOLERANCE) - i8::from(growth < -TOLERANCE)
-    };
+    let sign = |growth: f64| i8::from(growth > TOLERANCE) - i8::from(growth < -TOLERANCE);
+    let growth = |test: &dyn Fn(Ending<'a>) -> bool| sign(part(new, test) - part(old, test));
     let served = growth(&Ending::is_served);
     let content = growth(&Ending::gives_content);
     let denied = growth(&|ending| matches!(ending, Ending::Denied(_)));
-    let to_https = growth(&|ending| matches!(ending, Ending::ToHttps(_)));
+    let [old_redirected, new_redirected] = [old, new].map(|outcome| {
+        let shares = outcome
+            .shares
+            .iter()
+            .filter(|share| share.redirect_controls_access);
+        shares.map(|share| share.fraction).sum::<f64>()
+    });
+    let redirected = sign(new_redirected - old_redirected);
     let endings = old.shares.iter().chain(&new.shares).map(|one| one.ending);
     let mut differing = endings.filter(|&own| growth(&|other| is_same_place(own, other)) != 0);
     match () {
-        _ if content > 0 && (denied < 0 || to_https < 0) => found.add(Kind::AccessWeakened),
+        _ if content > 0 && (denied < 0 || redirected < 0) => found.add(Kind::AccessWeakened),
         _ if denied > 0 && served < 0 => found.add(Kind::AccessTightened),
-        _ if to_https > 0 && content < 0 => found.add(Kind::AccessTightened),
+        _ if redirected > 0 && content < 0 => found.add(Kind::AccessTightened),
         _ if served < 0 => found.add(Kind::NoLongerServed),
         _ if served > 0 => found.add(Kind::NewlyServed),
         _ if differing.clone().any(|one| one == Ending::MatchAgain) => {
@@ -116,6 +148,9 @@ fn is_same_place(one: Ending<'_>, other: Ending<'_>) -> bool {
             let [one, other] = [&one.service, &other.service];
             (&one.namespace, &one.name) == (&other.namespace, &other.name)
                 && (one.port == other.port || one.port == 0 || other.port == 0)
+        }
+        (Ending::Denied(_), _) | (_, Ending::Denied(_)) if one.status().is_some() => {
+            one.status() == other.status()
         }
         _ if one.is_redirect() => one.status() == other.status(),
         (Ending::NotFound | Ending::NoConnection, Ending::NotFound | Ending::NoConnection) => true,
@@ -145,7 +180,17 @@ fn counterparts<'o, 'a>(
     pairs
 }
 
-fn compare_access<'a>(old: &Share<'a>, new: &Share<'a>, found: &mut Difference) {
+fn is_same_set(one: &[&str], other: &[&str]) -> bool {
+    BTreeSet::from_iter(one) == BTreeSet::from_iter(other)
+}
+
+/// `secrets` are the missing Secrets of each side's access controls.
+fn compare_access<'a>(
+    old: &Share<'a>,
+    new: &Share<'a>,
+    secrets: &[Vec<&str>; 2],
+    found: &mut Difference,
+) {
     if !new.ending.gives_content() || matches!(old.ending, Ending::NotFound | Ending::NoConnection)
     {
         return;
@@ -159,8 +204,42 @@ fn compare_access<'a>(old: &Share<'a>, new: &Share<'a>, found: &mut Difference) 
         found.explain(Kind::Undecided, detail);
     } else if !lifted.is_empty() {
         found.add(Kind::AccessWeakened);
-    } else if !added.is_empty() && old.ending.gives_content() {
-        found.add(Kind::AccessTightened);
+        if lifted.iter().all(|one| one.is_conditional()) {
+            found.note("the example may not meet the condition, which cannot be analysed".into());
+        }
+    } else if is_same_set(&secrets[0], &secrets[1]) || !old.ending.gives_content() {
+        if !added.is_empty() && old.ending.gives_content() {
+            found.add(Kind::AccessTightened);
+        }
+    } else {
+        let [old, new] = [old, new].map(access::count_requirements);
+        let keeps_all = secrets[0].iter().all(|one| secrets[1].contains(one));
+        match old.cmp(&new) {
+            Ordering::Greater => found.add(Kind::AccessWeakened),
+            Ordering::Less if keeps_all => found.add(Kind::AccessTightened),
+            _ if old == 0 => {}
+            _ => found.has_unknown_access = true,
+        }
+    }
+}
+
+/// Other pods behind an auth server's Service may admit other clients.
+fn compare_auth_servers(sides: [&Side; 2], share: &Share<'_>, found: &mut Difference) {
+    let checks = share.filters.iter().filter(|filter| filter.can_deny());
+    for backend in checks.flat_map(|filter| filter.subrequest_backends()) {
+        let mut own = Difference::default();
+        if let [Some(old), Some(new)] = sides.map(|side| side.services.get(&backend.service)) {
+            compare_services(old, new, &mut own);
+        }
+        let kind = match own.kind {
+            Some(Kind::BackendChanged) => Kind::AccessWeakened,
+            Some(other) => other,
+            None => continue,
+        };
+        found.explain(
+            kind,
+            format!("for the auth server, {}", own.details.join("; ")),
+        );
     }
 }
 
@@ -168,8 +247,13 @@ fn is_refused_for_access(side: &Side, outcome: &Outcome<'_>) -> bool {
     let is_for_access = |route: &&Route| {
         let reports = side.inspector.reports.lock();
         let report = ObjectKey::of(&route.rule.origin).and_then(|key| reports.get(&key));
-        let mut findings = report.iter().flat_map(|report| &report.findings);
-        findings.any(|one| one.severity == Severity::Error && ACCESS_REASONS.contains(&one.reason))
+        let findings = report.iter().flat_map(|report| &report.findings);
+        let errors = Vec::from_iter(findings.filter(|one| one.severity == Severity::Error));
+        // Without an error, the rule has no backend on purpose.
+        errors.is_empty()
+            || errors
+                .iter()
+                .any(|one| ACCESS_REASONS.contains(&one.reason))
     };
     part(outcome, |ending| matches!(ending, Ending::Refused(_))) > 0.0
         && outcome.routes.iter().any(is_for_access)
@@ -225,11 +309,21 @@ fn compare_effects<'a>(old: &Share<'a>, new: &Share<'a>, found: &mut Difference)
     }
 }
 
-fn compare_backends(sides: [&Side; 2], [old, new]: [&Backend; 2], found: &mut Difference) {
+fn compare_backends(
+    sides: [&Side; 2],
+    [old, new]: [&Backend; 2],
+    ports: &[Vec<&str>; 2],
+    found: &mut Difference,
+) {
     if !is_same_place(Ending::Forward(old), Ending::Forward(new)) {
         return;
     }
-    if old.service != new.service {
+    let service = format!("{} ", service_key(&old.service));
+    let [old_names, new_names] = (ports.each_ref())
+        .map(|all| Vec::from_iter(all.iter().filter(|one| one.starts_with(&service))));
+    let has_one_name = BTreeSet::from_iter(old_names.iter().chain(&new_names)).len() == 1;
+    let may_differ = old.service.port == 0 && old_names != new_names && !has_one_name;
+    if old.service != new.service || may_differ {
         let detail = "a port is given by name, and its Service was not supplied";
         return found.explain(Kind::Undecided, detail);
     }

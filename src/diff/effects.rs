@@ -6,8 +6,8 @@ use http::HeaderValue;
 
 use super::outcome::{Ending, Share};
 use crate::model::{
-    ApplyWhen, Branch, ExtAuthz, Filter, HeaderEdit, Limit, ResponseHeaderEdit, Rewrite, Search,
-    Segment, Template, Value, Variable,
+    ApplyWhen, Auth, Branch, ExtAuthz, Filter, HeaderEdit, Limit, Networks, ResponseHeaderEdit,
+    Rewrite, Search, Segment, Template, Value, Variable,
 };
 
 #[derive(PartialEq)]
@@ -38,6 +38,7 @@ impl<'a> Effects<'a> {
             Filter::RequestHeader(edit) => Some((0, edit.name().to_string())),
             Filter::ResponseHeader(one) => Some((1, one.edit.name().to_string())),
             Filter::Rewrite(Rewrite::Host(_)) => Some((2, String::new())),
+            Filter::KeyedRateLimits(limits) => Some((3, format!("{limits:?}"))),
             _ => None,
         });
         let has_groups = filters.iter().any(reads_groups)
@@ -73,8 +74,14 @@ fn normalise(filter: &Filter, all: &mut Vec<Filter>) {
         Filter::Rewrite(Rewrite::Host(host)) => {
             all.push(Filter::Rewrite(Rewrite::Host(literal(host))));
         }
+        // `access` compares the networks of the next two filters.
+        Filter::Authenticate(auth) => all.push(Filter::Authenticate(Arc::new(Auth {
+            satisfy_any: auth.satisfy_any.as_ref().map(|_| Arc::default()),
+            ..Auth::clone(auth)
+        }))),
         Filter::RateLimit(limit) => all.push(Filter::RateLimit(Arc::new(Limit {
             counter_key: 0,
+            exempt: Networks::default(),
             ..Limit::clone(limit)
         }))),
         Filter::KeyedRateLimits(limits) => all.extend(limits.iter().map(|limit| {

@@ -8,11 +8,13 @@ use percent_encoding::percent_decode_str;
 use super::outcome::{Ending, Outcome, Share};
 use super::request::{Decisions, Part, RequestTest, ValueTest};
 use super::view::{Rules, View};
+use crate::inspect::words;
 use crate::model::{
     Action, Authorization, AuthorizationRule, Branch, Condition, Filter, IpAccessList, Name,
     Policy, Redirect, RedirectPort, Search, Segment, Selection, SplitPreference, TargetMatch, Test,
     TlsMode, Variable, bytes_as_text, decoded_merged_path,
 };
+use crate::redact::is_secret_name;
 use crate::table::Route;
 
 /// The proxy's own limit on the routes that one request passes.
@@ -40,6 +42,7 @@ pub(super) fn evaluate<'a>(view: &View<'a>, decisions: &mut Decisions<'a, '_>) -
             client_policy: view.tls.clients,
             is_stream,
             has_tls: view.has_tls(),
+            redirect_controls_access: false,
             filters: Vec::new(),
             captures: Vec::new(),
             options: None,
@@ -95,6 +98,8 @@ impl<'a, 'r> Evaluation<'a, '_, 'r> {
             other => other,
         };
         self.outcome.shares.push(Share {
+            redirect_controls_access: state.share.redirect_controls_access
+                || (!self.view.has_tls() && ending.leads_to_https(&self.view.host)),
             ending,
             ..state.share
         });
@@ -135,12 +140,12 @@ impl<'a, 'r> Evaluation<'a, '_, 'r> {
                 return test.accepts(Some(self.scheme().as_bytes()));
             }
             Condition::Header(name, test) if is_set_by_proxy(name) => {
-                let name = format!("a test of the header {name}, which the proxy sets: {test:?}");
+                let name = format!("the test that {}", words::condition(condition));
                 return self.decisions.test(RequestTest::Unknown(name, false));
             }
             Condition::Header(name, test) => (Part::Header(name.as_str().into()), test),
             Condition::Target(test) => {
-                let name = format!("a test of the path and the query together: {test:?}");
+                let name = format!("the test that {}", words::condition(condition));
                 let real = test.accepts(Some(self.path().as_bytes()));
                 return self.decisions.test(RequestTest::Unknown(name, real));
             }
@@ -217,7 +222,10 @@ impl<'a, 'r> Evaluation<'a, '_, 'r> {
             _ if let Some(members) = filter.members() => return self.filters(members, state),
             Filter::When(branch) => match self.takes(branch, state) {
                 Some(is_taken) if self.branch(is_taken) => {
-                    return self.filters(&branch.then, state);
+                    let ending = self.filters(&branch.then, state);
+                    state.share.redirect_controls_access |=
+                        ending.is_some_and(Ending::is_redirect) && tests_credential(branch);
+                    return ending;
                 }
                 Some(_) => {}
                 None => {
@@ -383,6 +391,16 @@ fn forget_variables<'a>(filter: &'a Filter, state: &mut State<'a>) {
         state.variables.push((name, None));
     }
     filter.nested().for_each(|one| forget_variables(one, state));
+}
+
+fn tests_credential(branch: &Branch) -> bool {
+    match branch.subject.segments() {
+        [Segment::Variable(Variable::Cookie(_), _)] => true,
+        [Segment::Variable(Variable::Header(name) | Variable::OriginalHeader(name), _)] => {
+            is_secret_name(name.as_str())
+        }
+        _ => false,
+    }
 }
 
 fn is_set_by_proxy(name: &HeaderName) -> bool {

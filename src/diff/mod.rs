@@ -5,6 +5,7 @@
 //! taken every way through the rules.
 
 mod access;
+mod assumptions;
 mod automaton;
 mod change;
 mod changed_rules;
@@ -40,6 +41,8 @@ use listeners::{Entry, HostExample, ListenerPair, Listeners};
 use request::{Decisions, Request};
 use settings::Setting;
 use view::View;
+
+const UNKNOWN_HOST: &str = "other.invalid";
 
 pub(crate) struct Diff<'a> {
     sides: [&'a Side; 2],
@@ -84,8 +87,12 @@ impl<'a> Diff<'a> {
             }
         }
         for key in diff.classes.edited.clone() {
-            if let Some(setting) = settings::assumption(sides, key) {
+            if let Some(setting) = settings::incomplete_object(sides, key) {
                 diff.add_general(setting, 0, Some(key));
+            } else if settings::is_refused_on_both_sides(sides, key) {
+                diff.notes.insert(format!(
+                    "{key} is edited, but has an error before and after. `gunwale check` shows it."
+                ));
             }
         }
         diff
@@ -171,11 +178,17 @@ impl<'a> Diff<'a> {
             ))
         };
         let all = &self.listeners.all;
-        let unknown = || (all[listener].sides, "other.invalid".into(), "/".into());
+        let unknown = || (all[listener].sides, UNKNOWN_HOST.into(), "/".into());
         let (sides, host, path) = all.iter().find_map(of_object).unwrap_or_else(unknown);
         let (views, request) = (self.views(sides, &host), Request::new(path));
         let objects = Vec::from_iter(object.map(|key| words::whole_object(self.sides, key)));
-        let example = || example_on(&views, &Decisions::new(&request));
+        let example = || {
+            let mut example = example_on(&views, &Decisions::new(&request));
+            if host == UNKNOWN_HOST {
+                example.command.clear();
+            }
+            example
+        };
         self.classes.add_setting(setting, objects, example);
     }
 }
@@ -193,14 +206,9 @@ fn too_complex(cause: &str) -> Setting {
 fn has_only_self_signed_https(views: &[View<'_>; 2]) -> bool {
     views.iter().all(|view| {
         let is_for_ingresses = |one: &Listening| one.listener().table == TableName::public();
-        let reports = view.side.inspector.reports.lock();
-        let keys = view
-            .routes()
-            .filter_map(|one| ObjectKey::of(&one.rule.origin));
-        let mut findings = (keys.filter_map(|key| reports.get(&key))).flat_map(|one| &one.findings);
         view.has_tls()
             && view.listening.is_some_and(is_for_ingresses)
             && view.tls.certificate.is_none()
-            && !findings.any(|one| one.field.starts_with("spec.tls"))
+            && view.tls.missing_secret.is_none()
     })
 }

@@ -7,6 +7,7 @@ use http::StatusCode;
 
 use crate::model::{
     Backend, ClientPolicy, DirectResponse, Filter, ForwardOptions, Policy, Redirect, Search,
+    Segment, Template,
 };
 use crate::table::Route;
 
@@ -28,6 +29,9 @@ pub(super) struct Share<'a> {
     pub client_policy: Option<&'a Arc<ClientPolicy>>,
     pub is_stream: bool,
     pub has_tls: bool,
+    /// The ending redirects plain HTTP to HTTPS on the same host, or depends on a cookie or a
+    /// credential, as a redirect to a login page does.
+    pub redirect_controls_access: bool,
     /// The filters that the request passed, and whose effect is not already in `ending`.
     pub filters: Vec<&'a Filter>,
     /// The regexes that have set capture groups.
@@ -79,10 +83,32 @@ impl Ending<'_> {
         }
     }
 
+    pub(super) fn leads_to_https(self, host: &str) -> bool {
+        match self {
+            Self::ToHttps(_) => true,
+            Self::Redirect(redirect) => {
+                redirect.uses_tls == Some(true) && redirect.host.iter().all(|own| **own == *host)
+            }
+            Self::Direct(response) => match response.location.as_ref().map(Template::segments) {
+                Some([Segment::Text(start), Segment::Variable(..), ..])
+                    if **start == *"https://" =>
+                {
+                    true
+                }
+                Some([Segment::Text(start), ..]) => (start.strip_prefix("https://"))
+                    .is_some_and(|rest| rest.split(['/', ':']).next() == Some(host)),
+                _ => false,
+            },
+            _ => false,
+        }
+    }
+
     /// A response of the proxy's own, by what its status means to a client.
     pub(super) fn by_status(self) -> Self {
         match self.status().map(|status| status.as_u16()) {
             Some(401 | 403 | 405 | 451) => Self::Denied(self.status()),
+            // A host's own 404 for its other paths is an action, and no filter.
+            Some(400..500) if matches!(self, Self::Direct(_)) => Self::Denied(self.status()),
             Some(404) => Self::NotFound,
             _ => self,
         }

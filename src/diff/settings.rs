@@ -1,13 +1,12 @@
 //! Changes that belong to no rule: certificates, listeners' settings, and objects that depend on
 //! something that was not supplied.
 
-use std::collections::BTreeSet;
-
 use super::change::Kind;
 use super::listeners::ListenerPair;
 use super::side::Side;
 use super::view::View;
-use crate::api::ObjectKey;
+use crate::api::{ObjectKey, ServingState};
+use crate::control::ASSUMED;
 use crate::inspect::certificate_summary;
 use crate::model::{HttpOptions, Listener};
 
@@ -18,19 +17,33 @@ pub(super) struct Setting {
 }
 
 pub(super) fn certificate(views: &[View<'_>; 2]) -> Option<Setting> {
-    let certificates = views.each_ref().map(|view| view.tls.certificate);
     let is_used = |view: &View<'_>| view.has_tls() && view.routes().next().is_some();
-    let [old, new] = certificates.map(|one| one.map(|one| &one.cert));
-    if old == new || !views.iter().all(is_used) {
+    let [old, new] = views.each_ref().map(|view| match view.tls.missing_secret {
+        Some(secret) => (Some(secret), None),
+        None => (None, view.tls.certificate.map(|one| &one.cert)),
+    });
+    let is_unknown = |secret: Option<&ObjectKey>| secret.is_some_and(|key| *key.name == *ASSUMED);
+    if old == new || !views.iter().all(is_used) || is_unknown(old.0) || is_unknown(new.0) {
         return None;
     }
-    let [before, after] =
-        certificates.map(|one| match one.and_then(|one| certificate_summary(one)) {
-            Some(summary) => format!("a certificate {summary}"),
-            None => "a self-signed certificate, unless a Secret was not supplied".to_owned(),
-        });
+    let [before, after] = views.each_ref().map(|view| {
+        let summary = view
+            .tls
+            .certificate
+            .and_then(|one| certificate_summary(one));
+        match (view.tls.missing_secret, summary) {
+            (Some(secret), _) => format!("the certificate in {secret}, which was not supplied"),
+            (None, Some(summary)) => format!("a certificate {summary}"),
+            (None, None) => "a self-signed certificate, unless there is a default one".to_owned(),
+        }
+    });
+    let kind = match (old, new) {
+        (_, (None, None)) => Kind::NoLongerServed,
+        ((None, None), _) => Kind::NewlyServed,
+        _ => Kind::OtherChange,
+    };
     Some(Setting {
-        kind: Kind::OtherChange,
+        kind,
         before,
         after,
     })
@@ -42,11 +55,16 @@ pub(super) fn listener(pair: &ListenerPair<'_>) -> Option<Setting> {
         log_line: None,
         ..listener.http_options.clone()
     };
+    let trust = |one: &Listener| {
+        let (peers, forwarding) = (one.peers.clone(), one.http_options.forwarding.clone());
+        (peers.proxy_protocol_from, peers.trusted_proxies, forwarding)
+    };
     let (kind, what) = match () {
+        _ if old.peers.tls_min_version != new.peers.tls_min_version && trust(old) == trust(new) => {
+            (Kind::OtherChange, "TLS versions")
+        }
         // Access controls may then see another address for the same client.
-        _ if old.peers != new.peers
-            || old.http_options.forwarding != new.http_options.forwarding =>
-        {
+        _ if trust(old) != trust(new) => {
             (Kind::Undecided, "proxies in front and forwarded headers")
         }
         _ if old.limits != new.limits => (Kind::OtherChange, "limits and timeouts"),
@@ -60,34 +78,41 @@ pub(super) fn listener(pair: &ListenerPair<'_>) -> Option<Setting> {
     })
 }
 
-/// An edit has no visible effect if it only swaps one missing Secret or named port for another, or
-/// if the object's primary or Gateway is missing.
-pub(super) fn assumption(sides: [&Side; 2], key: &ObjectKey) -> Option<Setting> {
-    let assumed = |is_meant: fn(&str, &str) -> bool| {
-        sides.map(|side| {
-            let reports = side.inspector.reports.lock();
-            let findings = reports.get(key).into_iter().flat_map(|one| &one.findings);
-            let own = findings.filter(|one| is_meant(one.reason, &one.message));
-            BTreeSet::from_iter(own.map(|one| one.message.clone()))
-        })
-    };
-    let setting = |before: &String, after: &String| Setting {
+/// An edit shows in no rule if the object needs something that is not in the files.
+pub(super) fn incomplete_object(sides: [&Side; 2], key: &ObjectKey) -> Option<Setting> {
+    const ALWAYS: [&str; 3] = ["PrimaryAssumed", "GatewayAssumed", "EnforcedBySidecars"];
+    const IN_FILES: [&str; 4] = [
+        "PolicyNotFound",
+        "RefNotPermitted",
+        "TargetNotFound",
+        "TargetNotServed",
+    ];
+    let is_from_files = sides[0]
+        .objects
+        .values()
+        .any(|(digest, _)| digest.is_some());
+    let mut causes = (sides
+        .into_iter()
+        .filter(|side| side.objects.contains_key(key)))
+    .map(|side| {
+        let reports = side.inspector.reports.lock();
+        let mut findings = reports.get(key).into_iter().flat_map(|one| &one.findings);
+        let found = findings.find(|one| {
+            ALWAYS.contains(&one.reason) || (is_from_files && IN_FILES.contains(&one.reason))
+        });
+        found.map(|one| one.message.clone())
+    });
+    let cause = causes.try_fold(None, |_, cause| cause.map(Some))??;
+    Some(Setting {
         kind: Kind::Undecided,
-        before: before.clone(),
-        after: after.clone(),
-    };
-    let [old, new] = assumed(|reason, _| ["PrimaryAssumed", "GatewayAssumed"].contains(&reason));
-    if let Some(one) = old.first().or(new.first()) {
-        return Some(setting(one, &"the object is edited".into()));
-    }
-    let [old, new] = assumed(|reason, _| reason == "SecretAssumed");
-    if let Some((old, new)) = old.difference(&new).zip(new.difference(&old)).next() {
-        return Some(setting(old, new));
-    }
-    let [old, new] = assumed(|reason, text| reason == "ServiceAssumed" && text.contains(", with"));
-    let service = |message: &str| message.split(", with").next().map(str::to_owned);
-    old.difference(&new).find_map(|old| {
-        let other = (new.iter()).find(|new| service(new) == service(old));
-        other.map(|new| setting(old, new))
+        before: "not known".into(),
+        after: format!("not known, because {cause}"),
+    })
+}
+
+pub(super) fn is_refused_on_both_sides(sides: [&Side; 2], key: &ObjectKey) -> bool {
+    sides.iter().all(|side| {
+        let reports = side.inspector.reports.lock();
+        (reports.get(key)).is_some_and(|report| report.state() == ServingState::Refused)
     })
 }

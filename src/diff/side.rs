@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::assumptions::Assumptions;
 use crate::api::{Kind, Location, Object, ObjectKey, PortRef, Transport};
 use crate::control::Snapshot;
 use crate::inspect::Inspector;
@@ -16,6 +17,7 @@ pub(crate) struct Side {
     pub(super) inspector: Inspector,
     pub(super) tables: BTreeMap<TableName, Arc<Table>>,
     pub(super) services: HashMap<ServicePort, ServiceState>,
+    pub(super) assumptions: Assumptions,
     /// Every object, with a digest of its content if it is from a file.
     pub(super) objects: BTreeMap<ObjectKey, (Option<u64>, Option<Location>)>,
 }
@@ -51,11 +53,17 @@ impl Side {
             (key.clone(), (snapshot.digests.get(key).copied(), location))
         });
         let objects = objects.collect();
+        let mut assumptions = Assumptions::default();
+        snapshot
+            .reports
+            .values()
+            .for_each(|report| assumptions.add(report));
         let inspector = Inspector::offline(snapshot, listeners, limits)?;
         Ok(Self {
             tables: inspector.tables(),
             inspector,
             services,
+            assumptions,
             objects,
         })
     }

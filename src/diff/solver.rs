@@ -132,7 +132,7 @@ fn address(tests: &[(&Networks, bool)]) -> Option<IpAddr> {
 }
 
 /// The second address comes first, because the first address of a network is seldom a client's.
-fn edges(network: &IpNet) -> [IpAddr; 5] {
+pub(super) fn edges(network: &IpNet) -> [IpAddr; 5] {
     let shifted = |address: IpAddr, by: i8| match address {
         IpAddr::V4(own) => IpAddr::V4(own.to_bits().saturating_add_signed(by.into()).into()),
         IpAddr::V6(own) => IpAddr::V6(own.to_bits().saturating_add_signed(by.into()).into()),

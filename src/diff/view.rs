@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use rustls::sign::CertifiedKey;
 
 use super::side::Side;
+use crate::api::ObjectKey;
 use crate::model::{Action, ClientPolicy, Filter, PathMatch, Selection, TableName, TlsMode};
 use crate::proxy::Listening;
 use crate::table::Route;
@@ -32,6 +33,8 @@ pub(super) struct Tls<'a> {
     pub mode: Option<TlsMode>,
     pub clients: Option<&'a Arc<ClientPolicy>>,
     pub certificate: Option<&'a Arc<CertifiedKey>>,
+    /// The Secret that has the certificate, if it was not supplied.
+    pub missing_secret: Option<&'a ObjectKey>,
 }
 
 /// Rules in order of precedence.
@@ -65,7 +68,9 @@ impl<'a> View<'a> {
         if listener.protocol.has_tls() {
             let config = table.sni_config(host);
             let own = config.and_then(|config| config.pairs.first());
+            let gateway = (listener.table != TableName::public()).then_some(&*listener.table.0);
             view.tls = Tls {
+                missing_secret: side.assumptions.certificate(gateway, host),
                 mode: config.map(|config| config.handling),
                 clients: (config.map_or(&table.clients, |config| &config.clients)).as_ref(),
                 certificate: own.map(|pair| &pair.key).or(table.certificate(host)),

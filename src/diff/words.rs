@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::assumptions::policy_key;
 use super::change::{Responsible, SideName};
 use super::outcome::{Ending, Outcome, Share};
 use super::side::{Side, service_key};
-use crate::api::{Kind, Location, ObjectKey};
+use crate::api::{Location, ObjectKey};
 use crate::inspect::{filter_words, words};
 
 const MAX_INDIRECT_OBJECTS: usize = 5;
@@ -81,10 +82,7 @@ pub(super) fn responsible(
     }
     let mut others = BTreeSet::new();
     for outcome in outcomes {
-        others.extend(outcome.policies.iter().filter_map(|policy| {
-            let (namespace, name) = policy.name.rsplit(' ').next()?.split_once('/')?;
-            Some(ObjectKey::new(Kind::RoutePolicy, namespace, name))
-        }));
+        others.extend(outcome.policies.iter().filter_map(|one| policy_key(one)));
         others.extend(outcome.shares.iter().filter_map(|one| match one.ending {
             Ending::Forward(backend) => Some(service_key(&backend.service)),
             _ => None,

@@ -226,6 +226,8 @@ fn branching(branch: &Branch) -> Option<String> {
     let shown = |text: &str| match is_secret_name(&subject) && !["always", "never"].contains(&text)
     {
         true => HIDDEN.to_owned(),
+        // The text may be a part of a query, such as `token=...`.
+        false if redact::url(&format!("/?{text}")).contains(HIDDEN) => HIDDEN.to_owned(),
         false => format!("{:?}", redact::value("", text.as_bytes())),
     };
     let test = match &branch.test {

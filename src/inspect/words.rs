@@ -48,7 +48,7 @@ pub(crate) fn matching(rule: &Rule) -> String {
     })
 }
 
-pub(super) fn condition(condition: &Condition) -> String {
+pub(crate) fn condition(condition: &Condition) -> String {
     match condition {
         Condition::Method(test) => format!("method {}", value("method", test)),
         Condition::Host(test) => format!("host {}", value("host", test)),

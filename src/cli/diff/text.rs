@@ -46,7 +46,8 @@ pub(super) fn rows(change: &Change) -> Vec<(&'static str, String)> {
         rows.push(("hosts", text));
     }
     rows.extend(change.objects.iter().map(|one| ("object", object(one))));
-    rows.push(("try", change.example.command.clone()));
+    let command = &change.example.command;
+    rows.extend((!command.is_empty()).then(|| ("try", command.clone())));
     rows.extend(client(&change.example).map(|text| ("as", text)));
     rows
 }

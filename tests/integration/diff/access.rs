@@ -166,10 +166,113 @@ fn a_snippets_denial_is_compared() {
         ) + config
     };
     let flags = [flags[0], "--configmap=default/nginx"];
+    let login = [(
+        "configuration-snippet",
+        "if ($cookie_session = \"\") { return 302 /login; }",
+    )];
+    let [closed, open] =
+        [&login[..], &[]].map(|all| ingress("shop", "shop.test", &["/ web"], all) + config);
+    assert_eq!(
+        changes_with(&closed, &open, &flags)[0]["kind"],
+        "accessWeakened"
+    );
     let found = changes_with(&with("env|git"), &with("git"), &flags);
     assert_eq!(lines(&found), ["accessWeakened GET http://shop.test/.env"]);
     assert_eq!(
         lines(&changes_with(&with("env|git"), &with("git|env"), &flags)),
         NONE
+    );
+}
+
+#[test]
+fn missing_secrets_are_told_apart_by_their_names() {
+    let behind = |name, path: &str, secret| {
+        ingress(
+            name,
+            "shop.test",
+            &[path],
+            &[PASSWORD[0], ("auth-secret", secret)],
+        )
+    };
+    let before = behind("admin", "/admin web", "admins");
+    let found = listed(
+        &before,
+        &(before.clone() + &behind("users", "/admin/users web", "staff")),
+    );
+    assert_eq!(found, ["undecided GET http://shop.test/admin/users"]);
+    assert_eq!(
+        kinds(&before, &behind("renamed", "/admin web", "admins")),
+        NONE
+    );
+    let supplied = before.clone() + &secret("admins", "auth: 'ann:{PLAIN}pw'");
+    assert_eq!(
+        kinds(&supplied, &behind("admin", "/admin web", "staff")),
+        ["undecided"]
+    );
+}
+
+#[test]
+fn each_way_to_loosen_a_check_weakens_access() {
+    let url = ("auth-url", "http://auth.default.svc/check");
+    let certificates = ("auth-tls-secret", "default/ca");
+    let any = |list| {
+        [
+            PASSWORD[0],
+            PASSWORD[1],
+            ("satisfy", "any"),
+            ("allowlist-source-range", list),
+        ]
+    };
+    let pairs: [[&[_]; 2]; 6] = [
+        [&[("force-ssl-redirect", "true")], &[]],
+        [&[url], &[url, ("auth-cache-key", "$host")]],
+        [&[url, ("auth-response-headers", "X-User")], &[url]],
+        [
+            &[certificates],
+            &[certificates, ("auth-tls-verify-client", "optional")],
+        ],
+        [&any("10.0.0.0/16"), &any("10.0.0.0/8")],
+        [
+            &[("limit-rps", "5"), ("limit-whitelist", "10.0.0.0/16")],
+            &[("limit-rps", "5"), ("limit-whitelist", "10.0.0.0/8")],
+        ],
+    ];
+    assert_eq!(
+        kinds(
+            &site(&any("10.0.0.0/8")),
+            &site(&any("10.0.0.0/9,10.128.0.0/9"))
+        ),
+        NONE
+    );
+    for [strict, loose] in pairs {
+        assert_eq!(
+            kinds(&site(strict), &site(loose))[0],
+            "accessWeakened",
+            "{loose:?}"
+        );
+        assert_eq!(
+            kinds(&site(loose), &site(strict))[0],
+            "accessTightened",
+            "{loose:?}"
+        );
+    }
+}
+
+#[test]
+fn an_edited_policy_whose_target_is_in_other_files_is_undecided() {
+    let allowing = |list: &str| policy(&format!("ipAccess: {{allow: [{list}]}}"));
+    assert_eq!(
+        kinds(&allowing("10.0.0.0/8"), &allowing("0.0.0.0/0")),
+        ["undecided"]
+    );
+}
+
+#[test]
+fn a_rule_without_a_backend_counts_as_a_denial() {
+    let root = rule("path: {value: /}", "web");
+    let blocked = route(&[&root, "{matches: [path: {value: /admin}]}"]);
+    assert_eq!(
+        listed(&blocked, &route(&[&root])),
+        ["accessWeakened GET http://shop.test/admin"]
     );
 }

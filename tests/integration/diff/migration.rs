@@ -25,6 +25,26 @@ fn an_equal_route_is_no_change() {
 }
 
 #[test]
+fn a_secret_that_was_not_supplied_is_compared_by_its_name() {
+    let tls = |name: &str| {
+        let entry = format!(r#""spec":{{"tls":[{{"hosts":["shop.test"],"secretName":"{name}"}}],"#);
+        shop(&["/ web"]).replace(r#""spec":{"#, &entry)
+    };
+    assert_eq!(
+        listed(&tls("a"), &shop(&["/ web"])),
+        ["noLongerServed GET https://shop.test/"]
+    );
+    assert_eq!(kinds(&tls("a"), &tls("b")), ["otherChange"]);
+    let [root, _] = routes("Exact");
+    assert_eq!(listed(&tls("a"), &route_alone(&[&root])), NONE);
+    let https =
+        "port: 80}, {name: https, protocol: HTTPS, port: 443, tls: {certificateRefs: [name: a]}}";
+    let moved = GATEWAY.replace("port: 80}", https) + &route_alone(&[&root]);
+    assert_eq!(listed(&tls("a"), &moved), NONE);
+    assert_eq!(kinds(&tls("b"), &moved), ["otherChange"]);
+}
+
+#[test]
 fn a_route_that_differs_is_compared_with_the_ingress() {
     let [root, api] = routes("Exact");
     let found = listed(&shop(&["/ web", "/api api"]), &route(&[&root, &api]));

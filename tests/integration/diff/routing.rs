@@ -217,3 +217,14 @@ fn a_tcp_route_is_compared() {
         ["backendChanged CONNECT tcp://ADDRESS:5432"]
     );
 }
+
+#[test]
+fn regexes_with_too_many_combinations_are_undecided() {
+    let with = |count: usize| {
+        let rules = Vec::from_iter((0..count).map(|n| format!("~/.*/w{n}x/.* web")));
+        let rules = Vec::from_iter(rules.iter().map(String::as_str));
+        ingress("shop", "shop.test", &rules, &[("use-regex", "true")])
+    };
+    assert_eq!(kinds(&with(2), &with(3)), ["newlyServed"]);
+    assert_eq!(kinds(&with(19), &with(20)), ["newlyServed", "undecided"]);
+}
