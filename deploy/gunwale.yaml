@@ -1413,7 +1413,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [get, create, patch]
   - apiGroups: [gunwale.dev]
     resources: [routepolicies]
     verbs: [list, watch]

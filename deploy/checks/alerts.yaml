@@ -22,9 +22,12 @@ tests:
     input_series:
       - {series: 'gunwale_config_age_seconds{job="gunwale", instance="a"}', values: 0+60x30}
       - {series: 'gunwale_config_age_seconds{job="gunwale", instance="b"}', values: 45x30}
-      - {series: 'gunwale_objects{job="gunwale", instance="a", verdict="served"}', values: 9x40}
-      - {series: 'gunwale_objects{job="gunwale", instance="a", verdict="refused"}', values: 0x19 1x20}
-      - {series: 'gunwale_objects{job="gunwale", instance="b", verdict="refused"}', values: 0x19 1x20}
+      - series: gunwale_object_problem{job="gunwale", instance="a", kind="Ingress", namespace="shop", name="web", verdict="refused", reason="PortNotFound"}
+        values: _x19 1x21
+      - series: gunwale_object_problem{job="gunwale", instance="b", kind="Ingress", namespace="shop", name="web", verdict="refused", reason="PortNotFound"}
+        values: _x19 1x21
+      - series: gunwale_object_problem{job="gunwale", kind="Ingress", namespace="shop", name="api", verdict="degraded", reason="StaleCertificate"}
+        values: 1x40
       - {series: 'gunwale_last_good{job="gunwale", input="certificate"}', values: 1x30}
       - {series: 'gunwale_last_good{job="gunwale", input="split"}', values: 0x30}
     alert_rule_test:
@@ -39,10 +42,17 @@ tests:
       - alertname: GunwaleObjectsRefused
         eval_time: 40m
         exp_alerts:
-          - exp_labels: {severity: warning, job: gunwale}
+          - exp_labels: {severity: warning, job: gunwale, kind: Ingress, namespace: shop, name: web, reason: PortNotFound}
             exp_annotations:
-              summary: Some objects of gunwale are refused.
-              description: gunwale check names them, and says why.
+              summary: "Ingress shop/web is refused: PortNotFound."
+              description: Its Events and gunwale check give the cause.
+      - alertname: GunwaleObjectDegraded
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: info, job: gunwale, kind: Ingress, namespace: shop, name: api, reason: StaleCertificate}
+            exp_annotations:
+              summary: "Ingress shop/api is degraded: StaleCertificate."
+              description: Its Events and gunwale check give the cause.
       - alertname: GunwaleServingLastGood
         eval_time: 20m
         exp_alerts:
@@ -64,7 +74,7 @@ tests:
       - {series: 'gunwale_server_errors_total{job="gunwale", name="seldom"}', values: 0+60x30}
       - {series: 'gunwale_requests_total{job="gunwale", name="idle"}', values: 0+1x30}
       - {series: 'gunwale_server_errors_total{job="gunwale", name="idle"}', values: 0+1x30}
-      - series: gunwale_request_failures_total{job="gunwale", namespace="shop", backend="web:80", reason="no_endpoint"}
+      - series: gunwale_request_failures_total{job="gunwale", kind="Ingress", namespace="shop", name="web", backend="shop/web:80", reason="no_endpoint"}
         values: 0+60x30
       - {series: 'gunwale_request_failures_total{job="gunwale", reason="no_route"}', values: 0+60x30}
     alert_rule_test:
@@ -76,8 +86,26 @@ tests:
       - alertname: GunwaleNoEndpoints
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: warning, job: gunwale, namespace: shop, backend: "web:80"}
-            exp_annotations: {summary: "Requests for web:80 in shop find no ready pod."}
+          - exp_labels: {severity: warning, job: gunwale, kind: Ingress, namespace: shop, name: web, backend: "shop/web:80"}
+            exp_annotations: {summary: "Ingress shop/web finds no ready pod for shop/web:80."}
+
+  - name: a quiet route whose auth server is down, and a busy route that seldom fails
+    interval: 1m
+    input_series:
+      - {series: 'gunwale_requests_total{job="gunwale", kind="Ingress", namespace="shop", name="quiet"}', values: 0+1x30}
+      - series: gunwale_request_failures_total{job="gunwale", kind="Ingress", namespace="shop", name="quiet", reason="auth_failed"}
+        values: 0+1x30
+      - {series: 'gunwale_requests_total{job="gunwale", name="busy"}', values: 0+600x30}
+      - {series: 'gunwale_request_failures_total{job="gunwale", name="busy", reason="connect_failed"}', values: 0+6x30}
+      - {series: 'gunwale_request_failures_total{job="gunwale", name="busy", reason="unauthorized"}', values: 0+500x30}
+    alert_rule_test:
+      - alertname: GunwaleRouteFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gunwale, kind: Ingress, namespace: shop, name: quiet}
+            exp_annotations:
+              summary: Ingress shop/quiet gets no response from its backend or its auth server.
+              description: Its Events give the cause.
 
   - name: a backend without endpoints, one that recovers, and one that a single replica sees as empty
     interval: 1m

@@ -121,7 +121,7 @@ def running(command: list[str], environment: dict[str, str]) -> Iterator[None]:
             process.kill()
 
 
-def write_routes(work: Path, backend: int) -> Path:
+def write_routes(work: Path, backend: int, closed: int) -> Path:
     key = work / "key.pem"
     request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
     request += " -subj /CN=shop.test -addext subjectAltName=DNS:shop.test -keyout"
@@ -130,6 +130,7 @@ def write_routes(work: Path, backend: int) -> Path:
         CERTIFICATE=json.dumps(made.stdout.decode()),
         KEY=json.dumps(key.read_text()),
         PORT=backend,
+        CLOSED_PORT=closed,
     )
     path = work / "routes.yaml"
     path.write_text(manifests)
@@ -212,15 +213,16 @@ def check(binary: str, work: Path, stack: ExitStack) -> list[str]:
     # This socket refuses connections. The store's metrics exist all the same.
     store = stack.enter_context(socket.socket())
     store.bind(("127.0.0.1", 0))
+    closed = store.getsockname()[1]
     http, admin, web = free_ports(3)
     proxy = [
         binary,
         "ingress",
-        f"--from={write_routes(work, backend.server_port)}",
+        f"--from={write_routes(work, backend.server_port, closed)}",
         f"--http=127.0.0.1:{http}",
         "--https=127.0.0.1:0",
         f"--admin=127.0.0.1:{admin}",
-        f"--rate-limit-store=redis://127.0.0.1:{store.getsockname()[1]}",
+        f"--rate-limit-store=redis://127.0.0.1:{closed}",
         "--zone-aware",
         "--zone=a",
         "--access-log=off",
@@ -239,9 +241,9 @@ def check(binary: str, work: Path, stack: ExitStack) -> list[str]:
     prometheus = Prometheus(web)
 
     def has_rates() -> object:
-        for path in ("/", "/empty"):
+        for path in ("/", "/empty", "/closed"):
             get(http, path)
-        return prometheus.evaluate("count(rate(gunwale_requests_total[1m]) > 0) == 2")
+        return prometheus.evaluate("count(rate(gunwale_requests_total[1m]) > 0) == 3")
 
     wait_for("Prometheus to see requests", has_rates)
     page = get(admin, "/metrics")

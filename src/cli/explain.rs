@@ -94,6 +94,7 @@ fn explain(args: Args) -> Result<Explanation, Box<dyn Error>> {
     let snapshot = runtime.block_on(Snapshot::take(options))?;
     let mut explanation =
         Inspector::offline(snapshot, listeners, &default_limits())?.explain(&query)?;
+    explanation.forget_health();
     if !reads_gateways {
         explanation.note_if_unmatched(
             "Gateway API was not read. If the proxy serves it, give --gateway-api.",

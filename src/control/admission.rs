@@ -75,10 +75,8 @@ impl Admission {
                             .follow(sender, &queues.secrets, Arc::default())
                             .await
                     }
-                    files => {
-                        files
-                            .run(sender, &queues, Arc::default(), std::future::pending())
-                            .await
+                    Source::Files(files) => {
+                        super::follow_files(files, sender, Arc::default()).await
                     }
                 }
             };

@@ -1,6 +1,7 @@
 //! The control loop: from a source's updates to changes to the model.
 
 mod admission;
+mod backend_health;
 mod compiler_thread;
 mod control_loop;
 mod egress;
@@ -169,7 +170,7 @@ impl Control {
         );
         let mut reconciler = Reconciler::new(self.options, is_cluster.then(|| staged.clone()));
         reconciler.provider_states = provider_states.clone();
-        reconciler.reports.shared = reports;
+        reconciler.reports.shared = reports.clone();
         reconciler.credentials.clone_from(&self.credentials);
         reconciler.pod_labels.clone_from(&self.pod_labels);
         let waking = futures_util::future::join(
@@ -195,10 +196,14 @@ impl Control {
                 Err(error) => tracing::error!("cannot set up DNS: {error}"),
             }
         };
+        let failures = writer::FailureSource {
+            metrics: &metrics,
+            uid_of: &|key| reports.lock().get(key)?.object.meta().uid.clone(),
+        };
         let reading = self
             .source
-            .run(sender.clone(), &queues, state.clone(), shutdown);
-        let analyser = RolloutAnalyser::new(metrics);
+            .run(sender.clone(), &queues, failures, state.clone(), shutdown);
+        let analyser = RolloutAnalyser::new(metrics.clone());
         let control_loop = ControlLoop {
             compiler: self.compiler,
             receiver: receiver.into(),
@@ -251,13 +256,14 @@ impl Source {
         self,
         updates: mpsc::Sender<Update>,
         queues: &OutgoingQueues,
+        failures: writer::FailureSource<'_>,
         state: Arc<ControlState>,
         shutdown: impl Future<Output = ()>,
     ) {
         match self {
             Self::Cluster(cluster) => {
                 let writing = async {
-                    writer::run(&cluster, &queues.writes, state.clone(), shutdown).await;
+                    writer::run(&cluster, &queues.writes, failures, state.clone(), shutdown).await;
                     let _ = state.lease_released.set(());
                 };
                 tokio::join!(
@@ -265,14 +271,16 @@ impl Source {
                     writing
                 );
             }
-            Self::Files(mut files) => {
-                let _ = state.lease_released.set(());
-                if updates.send(files.take_update()).await.is_ok()
-                    && let Err(error) = files.watch(updates.clone(), state)
-                {
-                    tracing::error!("cannot follow the files, so changes need a restart: {error}");
-                }
-            }
+            Self::Files(files) => follow_files(files, updates, state).await,
         }
+    }
+}
+
+async fn follow_files(mut files: Files, updates: mpsc::Sender<Update>, state: Arc<ControlState>) {
+    let _ = state.lease_released.set(());
+    if updates.send(files.take_update()).await.is_ok()
+        && let Err(error) = files.watch(updates.clone(), state)
+    {
+        tracing::error!("cannot follow the files, so changes need a restart: {error}");
     }
 }

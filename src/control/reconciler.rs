@@ -169,6 +169,7 @@ impl Reconciler {
                 served.config_hashes.extend(new.config_hash.clone());
             }
         }
+        self.reports.publish_problems(state);
         let (reports, translator) = (&self.reports, &self.translator);
         let set = |gauge: &AtomicU64, count: usize| gauge.store(count as u64, Relaxed);
         set(&state.served_objects, reports.count(ServingState::Served));

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::api::{Finding, ObjectKey, ServingState, Severity};
+use crate::telemetry::ControlState;
 use crate::translate::Report;
 
 /// The admin port also reads the reports, and holds the lock only briefly.
@@ -19,6 +20,8 @@ pub(super) struct Reports {
     counts: [usize; 3],
     /// A hash of the objects' names and versions.
     pub(super) fingerprint: u64,
+    /// The changes to [`ControlState::object_problems`] that have not been published.
+    changed_problems: BTreeMap<ObjectKey, Option<[&'static str; 2]>>,
 }
 
 impl Reports {
@@ -40,6 +43,10 @@ impl Reports {
         if let Some(old) = &old {
             self.counts[old.state() as usize] -= 1;
         }
+        let problem = report.as_ref().and_then(worst_problem);
+        if problem != old.as_ref().and_then(worst_problem) {
+            self.changed_problems.insert(key.clone(), problem);
+        }
         let Some(report) = report else { return };
         let logged = old.iter().flat_map(|old| &old.findings);
         let logged: HashSet<_> = logged.map(identity).collect();
@@ -56,6 +63,29 @@ impl Reports {
         self.counts[report.state() as usize] += 1;
         reports.insert(key, report);
     }
+
+    pub(super) fn publish_problems(&mut self, state: &ControlState) {
+        let mut problems = state.object_problems.lock();
+        for (key, problem) in std::mem::take(&mut self.changed_problems) {
+            match problem {
+                Some(problem) => problems.insert(key.origin(), problem),
+                None => problems.remove(&key.origin()),
+            };
+        }
+    }
+}
+
+/// Returns the verdict and the reason.
+fn worst_problem(report: &Report) -> Option<[&'static str; 2]> {
+    let verdict = match report.state() {
+        ServingState::Served => return None,
+        ServingState::Degraded => "degraded",
+        ServingState::Refused => "refused",
+    };
+    Some([
+        verdict,
+        Finding::worst_first(&report.findings).next()?.reason,
+    ])
 }
 
 /// Leaves out the line number, so that adding text above a finding does not make it new.

@@ -1,12 +1,12 @@
 //! What would be served, worked out once.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::{Error, Options, Source, install, own_ingresses, tenants};
-use crate::api::{Finding, Kind, Object, ObjectKey, Workload};
+use crate::api::{Kind, Object, ObjectKey, Workload};
 use crate::model::{Change, HostPattern, Listener, Model, Name, Rule, TableName};
 use crate::source::{Store, Update};
 use crate::translate::{Mode, Report, Translator};
@@ -94,7 +94,7 @@ impl Snapshot {
         while let (Source::Cluster(cluster), false) = (&source, wanted.is_empty()) {
             wanted = snapshot.apply(cluster.read_secrets(wanted).await?);
         }
-        snapshot.note_missing_endpoints();
+        super::backend_health::add_findings(&mut snapshot, &source).await;
         tenants::note_shared_hosts(&mut snapshot, &options.routing);
         tenants::note_fallback_limits(&mut snapshot);
         if options.routing.compat.is_some() {
@@ -154,32 +154,5 @@ impl Snapshot {
         }
         let secrets = translation.secrets.into_iter();
         Vec::from_iter(secrets.filter_map(|(key, is_wanted)| is_wanted.then_some(key)))
-    }
-
-    /// The translator does not report missing endpoints, because endpoints change too often to be
-    /// findings.
-    fn note_missing_endpoints(&mut self) {
-        let backends = (self.rules()).flat_map(|(.., rule)| {
-            rule.backends()
-                .into_iter()
-                .map(|backend| (&rule.origin, backend))
-        });
-        let notes = backends.filter_map(|(origin, backend)| {
-            let port = &backend.service;
-            let service = ObjectKey::new(Kind::Service, port.namespace.clone(), port.name.clone());
-            self.store.get(&service)?;
-            let is_empty = self.model.endpoints.get(port)?.members.is_empty();
-            is_empty.then_some((ObjectKey::of(origin)?, service, port.port))
-        });
-        for (owner, service, port) in notes.collect::<BTreeSet<_>>() {
-            let message =
-                format!("{service} has no ready endpoint for port {port}, so requests get 503");
-            let fix = "it needs an EndpointSlice with a ready address and a port of the same name";
-            if let Some(report) = self.reports.get_mut(&owner) {
-                report
-                    .findings
-                    .push(Finding::note("NoEndpoints", message).fix(fix));
-            }
-        }
     }
 }

@@ -74,6 +74,20 @@ impl Explanation {
         }
     }
 
+    /// Without a running proxy, nothing has connected to the endpoints.
+    pub(crate) fn forget_health(&mut self) {
+        let backends = (self.outcomes.iter_mut()).filter_map(|outcome| outcome.backend.as_mut());
+        let mut has_endpoints = false;
+        for endpoint in backends.flat_map(|backend| &mut backend.endpoints.endpoints) {
+            (endpoint.state, has_endpoints) = ("unchecked".into(), true);
+        }
+        if has_endpoints {
+            let note = "The endpoints are listed as ready. Only a running proxy knows whether they \
+                        respond; ask it with --server.";
+            self.notes.push(note.to_owned());
+        }
+    }
+
     /// Each entry of `expected` is `NAME`, with optional `NAMESPACE/` and `:PORT`. The request must
     /// be able to reach each of these Services, and no other.
     pub(crate) fn check(&self, expected: &[String]) -> Result<(), String> {

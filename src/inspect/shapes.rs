@@ -71,7 +71,7 @@ pub(super) struct Certificate {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Endpoints {
     pub endpoint_count: usize,
-    /// The number of endpoints that take traffic.
+    /// The number of endpoints that take traffic and are not known to fail.
     pub available: usize,
     /// The least healthy endpoints.
     pub endpoints: Vec<Endpoint>,
@@ -193,6 +193,8 @@ impl From<&Service> for Endpoints {
                     Condition::FailsChecks => ("unhealthy", None),
                     Condition::Silent => ("ejected", None),
                     Condition::Ejected(left) => ("ejected", Some(left.as_secs() + 1)),
+                    Condition::Unreachable => ("unreachable", None),
+                    Condition::Failing => ("failing", None),
                     Condition::Ramping => ("warming", None),
                     Condition::Healthy => ("healthy", None),
                 };

@@ -18,6 +18,8 @@ pub struct ControlState {
     pub served_objects: AtomicU64,
     pub degraded_objects: AtomicU64,
     pub refused_objects: AtomicU64,
+    /// The verdict and the worst reason of each object that is degraded or refused.
+    pub object_problems: Mutex<BTreeMap<Origin, [&'static str; 2]>>,
     /// Files that no longer parse and are served from their last good content.
     pub stale_files: AtomicU64,
     /// Secrets that no longer hold a usable key pair and are served from their last good pair.

@@ -10,6 +10,7 @@ use super::failures::RecentFailures;
 use super::plain_text::PlainTextCallers;
 use super::resources::Resources;
 use super::route::RouteLabels;
+use super::route_failures::RouteFailures;
 use super::trace::SpanCounts;
 use super::{ControlState, Counter, NginxLabels, RouteMetrics, RuleHistograms, Totals};
 use crate::model::{HostPattern, Labels, Origin, ServicePort};
@@ -57,6 +58,7 @@ pub struct WorkerMetrics {
     /// Goes up about once a second while the worker is running its tasks.
     pub heartbeats: Counter,
     pub failures: RecentFailures,
+    pub route_failures: RouteFailures,
 }
 
 #[derive(Default)]

@@ -16,6 +16,7 @@ mod process_log;
 mod prometheus;
 mod resources;
 mod route;
+mod route_failures;
 mod staleness;
 mod summary;
 mod trace;
@@ -33,6 +34,7 @@ pub use process_log::ProcessLog;
 pub use route::{
     AUTH_FAILED, BUCKET_MICROS, Outcome, RequestCounts, RouteMetrics, RouteSeries, Totals,
 };
+pub use route_failures::{FailureKind, RouteFailure, RouteFailures};
 pub use staleness::{LastSync, Staleness};
 pub use summary::RequestSummary;
 pub use trace::{Collector, Exporter, SpanContext, TraceSettings, Tracer};

@@ -25,6 +25,7 @@ impl Metrics {
         self.write_resources(&mut out);
         self.write_rate_limits(&mut out);
         self.write_control(&mut out);
+        self.write_object_problems(&mut out);
         self.write_spans(&mut out);
         write_expiries(&mut out, expiries);
         out.finish()?;
@@ -43,6 +44,23 @@ impl Metrics {
             out.sample(
                 format_args!(r#"namespace="{namespace}",backend="{backend}""#),
                 count,
+            );
+        }
+    }
+
+    fn write_object_problems(&self, out: &mut Exposition) {
+        out.gauge(
+            "object_problem",
+            "1 for each object that is degraded or refused, with the reason of its worst finding.",
+        );
+        let problems = self.control.object_problems.lock().clone();
+        for (origin, [verdict, reason]) in problems {
+            let [kind, namespace, name] =
+                [origin.kind, &origin.namespace, &origin.name].map(escape);
+            let object = format!(r#"kind="{kind}",namespace="{namespace}",name="{name}""#);
+            out.sample(
+                format_args!(r#"{object},verdict="{verdict}",reason="{reason}""#),
+                1,
             );
         }
     }

@@ -62,6 +62,14 @@ impl RouteMetrics {
         })
     }
 
+    /// A redirect or a denial does not count, because it may never have reached the backend.
+    pub fn successes(&self) -> u64 {
+        let successes = self
+            .statuses()
+            .filter(|(status, _)| (101..300).contains(status));
+        successes.map(|(_, count)| count).sum()
+    }
+
     pub fn series(&self, worker: usize) -> Arc<RouteSeries> {
         self.by_worker[worker].get_or_init(Arc::default).clone()
     }

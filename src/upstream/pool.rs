@@ -10,6 +10,7 @@ use super::budget::RetryBudget;
 use super::dial::Dialer;
 use super::health::outliers;
 use super::health::silence::SilenceDetector;
+use super::health::state::LastResult;
 use super::load_balancer::LoadBalancer;
 use super::service::EndpointSet;
 use super::{Endpoint, InFlight, Service};
@@ -303,6 +304,7 @@ impl Pool {
         endpoint.failures.set(0);
         endpoint.rejections.note_accepted();
         endpoint.health.note_success();
+        endpoint.health.note_result(LastResult::Responded);
         self.successes.update(|count| count.wrapping_add(1));
     }
 
@@ -311,6 +313,7 @@ impl Pool {
     #[cold]
     pub fn note_rejection(&self, endpoint: &InFlight) {
         endpoint.failures.set(0);
+        endpoint.health.note_result(LastResult::Responded);
         self.count_rejection(endpoint);
     }
 
@@ -349,6 +352,18 @@ impl Pool {
     /// Returns whether this fault ejected the endpoint. After the endpoint returns, one more
     /// failure ejects it again.
     pub fn note_fault(&self, endpoint: &InFlight, fault: Fault) -> bool {
+        let is_ejected = self.count_fault(endpoint, fault);
+        let is_failing = endpoint.failures.get() >= FAILURES_TO_EJECT;
+        match fault {
+            Fault::Unreachable => endpoint.health.note_result(LastResult::Unreachable),
+            _ if is_failing => endpoint.health.note_result(LastResult::Failing),
+            Fault::BadResponse | Fault::InternalError => endpoint.health.note_reachable(),
+            Fault::Broken | Fault::Timeout { .. } => {}
+        }
+        is_ejected
+    }
+
+    fn count_fault(&self, endpoint: &InFlight, fault: Fault) -> bool {
         if fault == Fault::Broken && endpoint.overlaps_a_failure() {
             return false;
         }

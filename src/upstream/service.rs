@@ -1,5 +1,5 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arc_swap::ArcSwap;
 use foldhash::{HashMap, HashSet};
@@ -52,6 +52,12 @@ impl Service {
         members
             .map(|member| (member.endpoint.clone(), member.health.condition()))
             .collect()
+    }
+
+    /// The result has no strong references left soon after the endpoints change.
+    pub fn current_endpoints(&self) -> Weak<dyn Send + Sync> {
+        let endpoints: Weak<EndpointSet> = Arc::downgrade(&self.endpoint_set.load_full());
+        endpoints
     }
 
     /// Returns whether the endpoints changed.

@@ -1,31 +1,31 @@
-//! Creates an Event for each problem of an Ingress or a route.
+//! Keeps an Event for each problem in the configuration of an Ingress or a route.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
-use kube::api::PostParams;
-use kube::{Api, Client};
+use k8s_openapi::api::core::v1::Event;
+use kube::Client;
+use tokio::time::{Instant, sleep, sleep_until};
 
+use super::event_api;
 use crate::api::desired::IngressStatus;
 use crate::api::{Finding, ObjectKey, Severity};
 use crate::model::Name;
 use crate::source::CoalescingQueue;
-use crate::source::cluster::client::{CallError, call, ignoring};
+use crate::source::cluster::client::CallError;
 use crate::source::cluster::queue::Queue;
 
 /// An Ingress often arrives a moment before its Service or Secret.
 const DEBOUNCE: Duration = Duration::from_secs(2);
 const CONCURRENT_REPORTS: usize = 2;
 const MAX_EVENTS_PER_OBJECT: usize = 10;
-const MAX_MESSAGE_BYTES: usize = 1024;
-/// Leaves room for a dot and the hash in a name of 253 bytes.
-const MAX_NAME_PREFIX_BYTES: usize = 236;
+/// Each of the concurrent reports waits this long after an Event.
+const PAUSE: Duration = Duration::from_millis(100);
+/// Renewals are queued one at a time, so that a new problem does not wait behind all of them.
+const RENEWAL_SPACING: Duration = Duration::from_millis(200);
 
 #[derive(Clone, PartialEq)]
 struct Problems {
@@ -36,12 +36,28 @@ struct Problems {
 pub(super) async fn report(
     client: &Client,
     changes: &CoalescingQueue<Option<IngressStatus>>,
+    renewal: Duration,
 ) -> Infallible {
-    let mut problems_by_object = BTreeMap::new();
+    let mut problems_by_object = BTreeMap::<ObjectKey, Problems>::new();
     let mut queue = Queue::new(CONCURRENT_REPORTS);
     let mut reports = FuturesUnordered::new();
+    let (mut to_renew, mut round_started) = (Vec::new(), Instant::now());
+    let mut next_renewal = round_started + renewal;
     loop {
         tokio::select! {
+            () = sleep_until(next_renewal) => {
+                if to_renew.is_empty() {
+                    to_renew.extend(problems_by_object.keys().cloned());
+                    round_started = Instant::now();
+                }
+                if let Some(key) = to_renew.pop() {
+                    queue.push(&key, DEBOUNCE);
+                }
+                next_renewal = match to_renew.is_empty() {
+                    true => round_started + renewal,
+                    false => Instant::now() + RENEWAL_SPACING,
+                };
+            },
             changes = changes.take() => for (key, changes) in changes {
                 let previous = problems_by_object.remove(&key);
                 if let Some(problems) = changes.and_then(Problems::of) {
@@ -53,13 +69,12 @@ pub(super) async fn report(
             },
             key = queue.start() => match problems_by_object.get(&key).cloned() {
                 Some(problems) => reports.push(async move {
-                    (create(client, &key, &problems).await, key)
+                    (write(client, &key, &problems, renewal).await, key)
                 }),
                 None => queue.finish(&key),
             },
             Some((result, key)) = reports.next() => match result {
-                // Forbidden, invalid or in a namespace that is going: a retry would not help.
-                Err(error) if matches!(error.code(), Some(400 | 403 | 404 | 422)) => {
+                Err(error) if event_api::is_final(&error) => {
                     tracing::warn!("cannot create an Event for {key}: {error}");
                     queue.finish(&key);
                 }
@@ -79,53 +94,26 @@ impl Problems {
     }
 }
 
-async fn create(client: &Client, key: &ObjectKey, problems: &Problems) -> Result<(), CallError> {
-    let api = Api::namespaced(client.clone(), &key.namespace);
-    let params = PostParams::default();
+async fn write(
+    client: &Client,
+    key: &ObjectKey,
+    problems: &Problems,
+    renewal: Duration,
+) -> Result<(), CallError> {
     for finding in &problems.findings {
         let event = event(key, problems.uid.as_deref(), finding);
-        ignoring(&[409], call(api.create(&params, &event)).await)?;
+        let stored = event_api::read(client, &event).await?;
+        let is_recent = |stored| event_api::is_newer_than(stored, renewal / 2);
+        if !stored.as_ref().is_some_and(is_recent) {
+            event_api::write(client, &event, stored.as_ref()).await?;
+        }
+        sleep(PAUSE).await;
     }
     Ok(())
 }
 
-/// The Event's name is derived from the problem, so a retry or a new leader cannot create a
-/// duplicate.
 fn event(key: &ObjectKey, uid: Option<&str>, finding: &Finding) -> Event {
-    let mut hasher = DefaultHasher::new();
-    (uid, finding).hash(&mut hasher);
-    let prefix = shorten(&key.name, MAX_NAME_PREFIX_BYTES).trim_end_matches(['.', '-']);
-    let [api_version, kind, _] = key.kind.resource();
-    let now = Time(jiff::Timestamp::now());
-    Event {
-        metadata: ObjectMeta {
-            name: Some(format!("{prefix}.{:016x}", hasher.finish())),
-            ..Default::default()
-        },
-        involved_object: ObjectReference {
-            api_version: Some(api_version.to_owned()),
-            kind: Some(kind.to_owned()),
-            namespace: Some(key.namespace.to_string()),
-            name: Some(key.name.to_string()),
-            uid: uid.map(str::to_owned),
-            ..Default::default()
-        },
-        type_: Some("Warning".to_owned()),
-        reason: Some(finding.reason.to_owned()),
-        message: Some(shorten(&finding.to_string(), MAX_MESSAGE_BYTES).to_owned()),
-        source: Some(EventSource {
-            component: Some("gunwale".to_owned()),
-            host: None,
-        }),
-        count: Some(1),
-        first_timestamp: Some(now.clone()),
-        last_timestamp: Some(now),
-        ..Default::default()
-    }
-}
-
-fn shorten(text: &str, max_bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(max_bytes)]
+    event_api::warning(key, uid, finding, finding.reason, &finding.to_string())
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use tokio::sync::watch;
 
@@ -25,6 +26,7 @@ pub(super) async fn run_election(
     watcher: &Watcher,
     lease: &str,
     publish: Option<&Publish>,
+    event_renewal: Duration,
     changes: &StatusUpdates,
     is_leader: &watch::Sender<bool>,
     stop: impl Future<Output = ()>,
@@ -45,7 +47,7 @@ pub(super) async fn run_election(
             announce(true);
             tokio::select! {
                 () = election.renew() => {}
-                never = lead(watcher, publish, changes, &mut statuses) => match never {},
+                never = lead(watcher, publish, event_renewal, changes, &mut statuses) => match never {},
             }
             announce(false);
             tracing::warn!("lost Lease {lease}: still serving, no longer writing");
@@ -62,6 +64,7 @@ pub(super) async fn run_election(
 async fn lead(
     watcher: &Watcher,
     publish: Option<&Publish>,
+    event_renewal: Duration,
     changes: &StatusUpdates,
     statuses: &mut IngressStatuses,
 ) -> Infallible {
@@ -84,7 +87,7 @@ async fn lead(
         never = relay(changes, statuses, &readers) => never,
         never = find_addresses => never,
         never = status::write(&watcher.client, for_status, addresses) => never,
-        never = events::report(&watcher.client, for_events) => never,
+        never = events::report(&watcher.client, for_events, event_renewal) => never,
     }
 }
 

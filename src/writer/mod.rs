@@ -1,7 +1,9 @@
 //! The Lease, and everything that Gunwale writes to the cluster.
 
 mod address;
+mod event_api;
 mod events;
+mod failure_events;
 mod gateway_services;
 mod host_record;
 mod leader;
@@ -16,8 +18,9 @@ use crate::api::Object;
 use crate::api::desired::{GatewayServiceUpdate, IngressStatus, Outcome, OwnerUpdate};
 use crate::model::HostPattern;
 use crate::source::CoalescingQueue;
-use crate::source::cluster::Cluster;
+use crate::source::cluster::{Cluster, MAX_EVENT_RENEWAL};
 use crate::telemetry::ControlState;
+pub(crate) use failure_events::FailureSource;
 use replicas::Replicas;
 
 type GatewayServiceUpdates = CoalescingQueue<Option<Arc<GatewayServiceUpdate>>>;
@@ -39,10 +42,12 @@ pub(crate) struct PendingWrites {
 }
 
 /// Writes status, Events and Gateways' Services while this replica holds the Lease, and urgent
-/// outcomes at any time. After `stop` it releases the Lease and returns, leaving status as it is.
+/// outcomes and the Events of failed requests at any time.
+/// After `stop` it releases the Lease and returns, leaving status as it is.
 pub(crate) async fn run(
     cluster: &Cluster,
     pending: &PendingWrites,
+    failures: FailureSource<'_>,
     state: Arc<ControlState>,
     stop: impl Future<Output = ()>,
 ) {
@@ -74,8 +79,10 @@ pub(crate) async fn run(
     let publish = publish.filter(|_| !options.writes.skips_ingress_status);
     let services = options.gateway_services.as_ref();
     let record = cluster.host_record.as_ref();
+    let renewal = options.writes.event_renewal.unwrap_or(MAX_EVENT_RENEWAL);
     tokio::select! {
-        () = leader::run_election(&watcher, &lease, publish, &pending.ingresses, &is_leader, stop) => {}
+        never = failure_events::report(client, failures, renewal) => match never {},
+        () = leader::run_election(&watcher, &lease, publish, renewal, &pending.ingresses, &is_leader, stop) => {}
         never = replicas.follow(&watcher) => match never {},
         never = gateway_services::write(client, services, &pending.gateway_services, leadership.clone()) => match never {},
         never = host_record::write(client, record, &pending.owners, leadership.clone()) => match never {},

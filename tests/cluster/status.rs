@@ -216,7 +216,10 @@ fn node_address(ns: &Namespace) -> Value {
     json!([{"ip": ns.list("pods -l app.kubernetes.io/name=gunwale")[0]["status"]["hostIP"]}])
 }
 
+/// Leaves out the Events of requests that failed while a test waited for a pod.
 fn events(ns: &Namespace, ingress: &str) -> Vec<Value> {
     let selector = format!("involvedObject.kind=Ingress,involvedObject.name={ingress}");
-    ns.list(&format!("events --field-selector {selector}"))
+    ns.list(&format!(
+        "events -l !gunwale.dev/failed-requests --field-selector {selector}"
+    ))
 }

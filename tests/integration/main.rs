@@ -2,6 +2,7 @@
 
 mod access;
 mod admin;
+mod backend_health;
 mod backend_tls;
 mod baselines;
 mod check;

@@ -17,12 +17,20 @@ groups:
           description: It cannot read the cluster or its files, or a change is slow to compile. Its log says why.
 
       - alert: GunwaleObjectsRefused
-        expr: max by (job) (gunwale_objects{job="gunwale", verdict="refused"}) > 0
+        expr: max by (job, kind, namespace, name, reason) (gunwale_object_problem{job="gunwale", verdict="refused"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Some objects of {{ $labels.job }} are refused.
-          description: gunwale check names them, and says why.
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is refused: {{ $labels.reason }}."
+          description: Its Events and gunwale check give the cause.
+
+      - alert: GunwaleObjectDegraded
+        expr: max by (job, kind, namespace, name, reason) (gunwale_object_problem{job="gunwale", verdict="degraded"}) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is degraded: {{ $labels.reason }}."
+          description: Its Events and gunwale check give the cause.
 
       - alert: GunwaleServingLastGood
         expr: max by (job, input) (gunwale_last_good{job="gunwale"}) > 0
@@ -46,12 +54,27 @@ groups:
 
       - alert: GunwaleNoEndpoints
         expr: >-
-          sum by (job, namespace, backend)
+          sum by (job, kind, namespace, name, backend)
           (rate(gunwale_request_failures_total{job="gunwale", reason="no_endpoint"}[5m])) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Requests for {{ $labels.backend }} in {{ $labels.namespace }} find no ready pod.
+          summary: >-
+            {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} finds no ready pod for {{ $labels.backend }}.
+
+      - alert: GunwaleRouteFailing
+        # Unlike GunwaleServerErrors, this fires at any rate of requests, if most of them fail.
+        expr: >-
+          sum by (job, kind, namespace, name) (rate(gunwale_request_failures_total{job="gunwale",
+          reason=~"connect_failed|connect_timeout|backend_failed|reply_timeout|auth_failed"}[5m]))
+          / sum by (job, kind, namespace, name) (rate(gunwale_requests_total{job="gunwale"}[5m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} gets no response from its backend or its
+            auth server.
+          description: Its Events give the cause.
 
       - alert: GunwaleBackendNotReady
         # Unlike GunwaleNoEndpoints, this needs no requests.

@@ -217,7 +217,7 @@ subjects:
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [events]
-  verbs: [create]
+  verbs: [get, create, patch]
 {{ include "gunwale.policyRules" . }}
 {{- /* A namespace's admin may not hold these rights, and then could not grant them. */}}
 {{- if not .Values.singleNamespace }}
@@ -297,7 +297,7 @@ subjects:
   verbs: [list, watch]
 - apiGroups: [""]
   resources: [events]
-  verbs: [create]
+  verbs: [get, create, patch]
 {{- if or .Values.gatewayAPI.enabled .Values.ingressNginx.enabled }}
 - apiGroups: [""]
   resources: [configmaps]

@@ -1,6 +1,11 @@
 //! The flags that say what to write to the cluster.
 
-use crate::source::cluster::{NamespacedName, Publish, WriteOptions, parse_address, parse_name};
+use std::time::Duration;
+
+use super::units;
+use crate::source::cluster::{
+    MAX_EVENT_RENEWAL, NamespacedName, Publish, WriteOptions, parse_address, parse_name,
+};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct PublishArgs {
@@ -17,6 +22,18 @@ pub(crate) struct PublishArgs {
     /// gunwale-CLASS with --ingress-class]
     #[arg(long, value_name = "NAME", value_parser = parse_name)]
     lease: Option<String>,
+
+    /// How often to renew the Event of a lasting problem. Keep it below the API server's
+    /// --event-ttl [default: 15m]
+    #[arg(long, value_name = "TIME", value_parser = event_renewal)]
+    event_renewal: Option<Duration>,
+}
+
+fn event_renewal(text: &str) -> Result<Duration, &'static str> {
+    let allowed = Duration::from_secs(1)..=MAX_EVENT_RENEWAL;
+    let time = units::duration(text).ok();
+    time.filter(|time| allowed.contains(time))
+        .ok_or("expected a time from 1s to 15m")
 }
 
 impl PublishArgs {
@@ -29,6 +46,7 @@ impl PublishArgs {
         WriteOptions {
             publish,
             lease: self.lease,
+            event_renewal: self.event_renewal,
             skips_ingress_status: false,
         }
     }

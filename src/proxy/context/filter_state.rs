@@ -26,7 +26,7 @@ use crate::proxy::worker::rate_limit::Permit;
 use crate::proxy::worker::routes::LocalRoute;
 use crate::table::Route;
 use crate::telemetry::SpanContext;
-use crate::upstream::{InFlight, Pool};
+use crate::upstream::{InFlight, Pool, Service};
 use crate::wire::RequestHead;
 
 #[derive(Default)]
@@ -93,6 +93,8 @@ pub(crate) struct FilterState {
     pub(crate) left_policies: Vec<Shared<Policy>>,
     pub(crate) certificate_status: &'static str,
     pub(crate) auth_response: Option<Rc<AuthResponse>>,
+    /// The auth server that gave no decision.
+    pub(crate) failed_auth_server: Option<Arc<Service>>,
     /// Time from the start of the request until the last filter that waited had finished.
     pub(crate) filter_wait_time: Duration,
     /// Time until forwarding began. It includes reading a body that is buffered.

@@ -10,6 +10,7 @@ pub(crate) mod forwarded;
 pub(crate) mod pinning;
 pub(crate) mod rate_limit;
 pub(crate) mod real_ip;
+mod route_failure;
 pub(crate) mod target;
 pub(crate) mod variables;
 pub(crate) mod whole_body;
@@ -205,12 +206,13 @@ impl RequestContext {
         self.filter_state.as_ref()?.span.as_deref()
     }
 
-    /// Ends the request's span, and adds a failed request to the list of recent failures.
+    /// Ends the request's span, and records a failed request for the admin page and for Events.
     #[cold]
     fn report(&self, client: &DownstreamConnection, head: &RequestHead, failure: Option<Failure>) {
         if let Some(Failure::Overloaded(_)) = failure {
             client.worker.metrics().shed_requests.add(1);
         }
+        route_failure::record(self, failure, &client.worker.metrics().route_failures);
         self.with_entry(client, head, failure, |entry| {
             if let Some((span, tracer)) = self.span().zip(client.worker.tracer.as_ref()) {
                 tracer.end(span, entry);

@@ -3,6 +3,7 @@
 pub(crate) mod client;
 pub(crate) mod collection;
 mod discovery;
+pub(crate) mod failure_events;
 #[cfg(test)]
 pub(crate) mod fake_api;
 pub(crate) mod host_record;
@@ -30,7 +31,7 @@ use tokio::sync::{SetOnce, mpsc};
 pub use client::ConnectError;
 pub use host_record::host_record_in;
 pub use names::{NamespacedName, parse_address, parse_name};
-pub use options::{GatewayServiceOptions, Options, Publish, WriteOptions};
+pub use options::{GatewayServiceOptions, MAX_EVENT_RENEWAL, Options, Publish, WriteOptions};
 
 use super::{CoalescingQueue, Update};
 use crate::api::{Kind, Object, ObjectKey, Secret};

@@ -1,9 +1,13 @@
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::NamespacedName;
 use super::collection::Collection;
 use crate::api::Kind;
 use crate::model::Name;
+
+/// By default, a cluster deletes an Event an hour after its last update.
+pub const MAX_EVENT_RENEWAL: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -59,6 +63,8 @@ pub struct WriteOptions {
     pub skips_ingress_status: bool,
     /// The Lease's name. The Lease is in the namespace of the pod or of the kube context.
     pub lease: Option<String>,
+    /// How often the Event of a lasting problem is written again.
+    pub event_renewal: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]

@@ -30,6 +30,17 @@ pub(in crate::upstream) struct Health {
     /// The earliest time for the next liveness probe. It is [`PROBING`] while a probe runs.
     next_probe_at: AtomicU64,
     responded_during_probe: AtomicBool,
+    /// The [`LastResult`]. It is only shown, and has no effect on balancing.
+    last_result: AtomicU8,
+}
+
+/// What the latest requests have shown. An endpoint can fail without being ejected, because some
+/// endpoints of a Service always stay in service.
+#[derive(Clone, Copy)]
+pub(in crate::upstream) enum LastResult {
+    Responded,
+    Unreachable,
+    Failing,
 }
 
 const PROBING: u64 = u64::MAX;
@@ -65,6 +76,10 @@ pub enum Condition {
     Silent,
     /// The duration is the time left until the endpoint returns.
     Ejected(Duration),
+    /// The last attempt to connect failed.
+    Unreachable,
+    /// Several requests in a row have failed.
+    Failing,
     Ramping,
     Healthy,
 }
@@ -72,12 +87,15 @@ pub enum Condition {
 impl Health {
     /// Also returns the number of ejections since the endpoint was last in full service.
     pub(in crate::upstream) fn condition(&self) -> (Condition, u32) {
+        let last_result = self.last_result.load(Relaxed);
         let condition = match self.returns_at.load(Relaxed) {
             u64::MAX => Condition::FailsChecks,
             _ if self.is_silent() => Condition::Silent,
             time if let Some(left @ 1..) = time.checked_sub(now_ms()) => {
                 Condition::Ejected(Duration::from_millis(left))
             }
+            _ if last_result == LastResult::Unreachable as u8 => Condition::Unreachable,
+            _ if last_result == LastResult::Failing as u8 => Condition::Failing,
             _ if self.is_in_full_service() => Condition::Healthy,
             _ => Condition::Ramping,
         };
@@ -189,6 +207,19 @@ impl Health {
 
     pub(in crate::upstream) fn start_slowly(&self, ramp: Duration) {
         self.ramp_from(now_ms(), ramp);
+    }
+
+    pub(in crate::upstream) fn note_result(&self, result: LastResult) {
+        if self.last_result.load(Relaxed) != result as u8 {
+            self.last_result.store(result as u8, Relaxed);
+        }
+    }
+
+    /// An error response shows that the endpoint can be reached, but not that it works.
+    pub(in crate::upstream) fn note_reachable(&self) {
+        if self.last_result.load(Relaxed) == LastResult::Unreachable as u8 {
+            self.note_result(LastResult::Responded);
+        }
     }
 
     /// Resets the ejection count if the endpoint has finished its ramp and still works.

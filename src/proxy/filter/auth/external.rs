@@ -19,7 +19,8 @@ pub(crate) async fn check(
     server: &Arc<Route>,
     ctx: &mut FilterContext<'_>,
 ) -> Result<Rc<AuthResponse>, Failure> {
-    let response = call_server(call, server, ctx).await?;
+    let response = call_server(call, server, ctx).await;
+    let response = response.inspect_err(|_| note_failure(server, ctx))?;
     ctx.state().auth_response = Some(response.clone());
     let mut relay_to_client = |name: HeaderName, apply_when| {
         let values = response.headers.get_all(&name).iter();
@@ -37,8 +38,15 @@ pub(crate) async fn check(
             Err(Failure::Unauthorized)
         }
         403 => Err(Failure::Forbidden("the auth server refused it")),
-        _ => Err(Failure::AuthFailed("it answered neither 2xx, 401 nor 403")),
+        _ => {
+            note_failure(server, ctx);
+            Err(Failure::AuthFailed("it answered neither 2xx, 401 nor 403"))
+        }
     }
+}
+
+fn note_failure(server: &Route, ctx: &mut FilterContext<'_>) {
+    ctx.state().failed_auth_server = server.service.clone();
 }
 
 pub(super) fn copy_headers(call: &ExternalAuth, response: &AuthResponse, head: &mut RequestHead) {

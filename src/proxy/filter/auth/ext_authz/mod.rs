@@ -41,7 +41,12 @@ pub(crate) fn start<'a>(
     remove_trusted_headers(call, ctx);
     let decision = Box::pin(async move {
         let (head, body) = request?;
-        match (ask(call, &head, body, ctx).await, call.options.error_status) {
+        let decision = ask(call, &head, body, ctx).await;
+        if decision.is_err() {
+            let server = ctx.subrequest_route(&call.backend);
+            ctx.state().failed_auth_server = server.and_then(|server| server.service.clone());
+        }
+        match (decision, call.options.error_status) {
             (Ok(AuthDecision::Admit(admission)), _) => Ok(admit(*admission, ctx)),
             (Ok(AuthDecision::Deny(denial)), _) => Ok(deny(denial, ctx)),
             (Err(Failure::AuthFailed(cause)), Some(status)) => {
