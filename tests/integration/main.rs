@@ -6,6 +6,7 @@ mod backend_health;
 mod backend_tls;
 mod baselines;
 mod check;
+mod diff;
 mod differential;
 mod egress;
 mod endurance;
