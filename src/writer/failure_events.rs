@@ -213,7 +213,7 @@ impl Problem {
 mod tests {
     use std::sync::{Arc, Weak};
 
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
     use crate::api::Kind;
@@ -283,7 +283,7 @@ mod tests {
             });
             (200, event)
         };
-        let cases: [(Step, (u16, Value), Option<&str>, bool); 8] = [
+        let cases = [
             (Step::Report, (404, status(404)), Some("POST"), true),
             (Step::Report, (403, status(403)), Some("POST"), true),
             (Step::Report, stored("Warning", 5), None, true),
