@@ -12,8 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Admin, Stage, assets, text, typed};
 use crate::api::Quoted;
-use crate::inspect::lists::ListQuery;
-use crate::inspect::{ExplainQuery, Inspector};
+use crate::inspect::{ExplainQuery, Inspector, ListQuery};
 use crate::model::Networks;
 use crate::telemetry::{BUCKET_MICROS, ControlState};
 
@@ -87,30 +86,26 @@ fn data(path: &str, query: &str, admin: &Admin) -> Result<Option<Value>, String>
         "/api/explain" => json!(inspector.explain(&ExplainQuery::from_query(query)?)?),
         "/api/page/overview" => overview(admin, &inspector),
         "/api/page/routes" => inspector.routes(&list_query(query)?),
-        "/api/page/problems" => inspector.problems(&list_query(query)?),
+        "/api/page/problems" => inspector.problems(&list_query(query)?, metrics),
         "/api/page/policies" => inspector.policies(&list_query(query)?),
         "/api/page/backends" => inspector.backends(&list_query(query)?),
         "/api/page/splits" => inspector.splits(&list_query(query)?, metrics),
         "/api/page/certificates" => inspector.certificates(&list_query(query)?),
-        "/api/page/failures" => inspector.failures(&list_query(query)?, metrics),
+        "/api/page/failures" => {
+            let server_errors_first = query.split('&').any(|pair| pair == "first=serverErrors");
+            inspector.failures(&list_query(query)?, server_errors_first, metrics)
+        }
         _ => return Ok(None),
     }))
 }
 
 fn list_query(query: &str) -> Result<ListQuery, String> {
-    let mut list_query = ListQuery {
-        words: Vec::new(),
-        offset: 0,
-        limit: DEFAULT_LIMIT,
-    };
+    let mut list_query = ListQuery::new(DEFAULT_LIMIT);
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {
         let not_a_number = |_| format!("{name}: {} is not a number", Quoted(&value));
         let number = || value.parse::<usize>().map_err(not_a_number);
         match &*name {
-            "q" => {
-                let words = value.split_whitespace().take(16);
-                list_query.words = words.map(str::to_lowercase).collect();
-            }
+            "q" => list_query.set_search(&value),
             "offset" => list_query.offset = number()?,
             "limit" => list_query.limit = number()?.min(MAX_LIMIT),
             _ => {}
@@ -142,6 +137,7 @@ fn overview(admin: &Admin, inspector: &Inspector) -> Value {
             "degraded": control.degraded_objects.load(Relaxed),
             "refused": control.refused_objects.load(Relaxed),
         },
+        "staleSources": Inspector::stale_source_count(metrics),
         "openConnections": metrics.open_connections(),
         "requests": totals.requests(),
         "clientErrors": totals.client_errors,

@@ -26,6 +26,7 @@ pub(super) const FILES: &[(&str, &str)] = &[
     embed!("overview.js"),
     embed!("parts.js"),
     embed!("place.js"),
+    embed!("pointer.js"),
     embed!("policies.js"),
     embed!("poller.js"),
     embed!("problems.js"),

@@ -182,6 +182,7 @@ async fn run(config: ProxyConfig, on_ready: impl FnOnce(&Addresses)) -> Result<(
     let exporter = traces.map(|settings| Exporter::start(settings, &metrics));
     let exporter = exporter.transpose().map_err(failed)?;
     let mut publisher = Publisher::new(metrics.clone());
+    publisher.always_split_kind = Some(crate::api::Kind::TrafficRoute.name());
     let limits = config.settings.limits;
     // Each request uses a client and a backend connection, so this leaves a quarter of the
     // descriptors free.

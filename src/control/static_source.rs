@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::static_providers::StaticProviders;
 use crate::model::{Change, Name};
-use crate::telemetry::ControlState;
+use crate::telemetry::{ControlState, Source};
 use crate::translate::{FileContent, StaticConfig, StaticDependencies, StaticInputs};
 
 /// Polling detects every way of replacing a file, including the kubelet's. It is cheap, because the
@@ -55,6 +55,7 @@ impl StaticSource {
         state: &Arc<ControlState>,
     ) {
         let mut providers = StaticProviders::new(state.clone());
+        let errors = state.source_errors.track();
         self.build();
         self.resolve(state).await;
         let (mut logged, mut resolved) = (StaticDependencies::default(), Instant::now());
@@ -69,6 +70,8 @@ impl StaticSource {
             }
             (logged.missing, logged.stale) = (wanted.missing.clone(), wanted.stale.clone());
             state.stale_mounts.store(wanted.stale.len() as u64, Relaxed);
+            let faults = wanted.stale.iter().chain(&wanted.missing);
+            errors.set(faults.map(|fault| (Source::Mount, fault.clone())));
             providers.follow(&wanted.providers, &changes);
             publish(changes, wanted.missing.is_empty()).await;
             loop {

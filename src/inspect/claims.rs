@@ -83,7 +83,7 @@ fn lost_conflict(report: &Report, result: &DryRun) -> Option<String> {
 }
 
 /// Checks the object as it is written, because it may not have been translated.
-fn names(object: &Object, host: &str) -> bool {
+pub(super) fn names(object: &Object, host: &str) -> bool {
     let covers = |name: &Name| match name.strip_prefix('*') {
         Some(suffix) => host.ends_with(suffix),
         None => name.eq_ignore_ascii_case(host),
@@ -108,6 +108,6 @@ fn names(object: &Object, host: &str) -> bool {
     }
 }
 
-fn is_canary(object: &Object) -> bool {
+pub(super) fn is_canary(object: &Object) -> bool {
     matches!(object, Object::Ingress(ingress) if ingress.annotations.iter().any(|one| one.name.ends_with("/canary") && &*one.value != "false"))
 }

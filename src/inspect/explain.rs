@@ -34,9 +34,10 @@ impl Inspector {
             let rank = match host {
                 Some(Some(HostPattern::Exact(_))) => 0,
                 Some(Some(HostPattern::Wildcard(_))) => 1,
-                _ if result.misses.iter().any(|miss| {
-                    miss.reason != MissReason::OtherHost && miss.host != HostPattern::Any
-                }) =>
+                _ if result
+                    .misses
+                    .iter()
+                    .any(|miss| !miss.reason.is_other_host() && miss.host != HostPattern::Any) =>
                 {
                     2
                 }
@@ -121,15 +122,17 @@ struct Explainer<'a> {
 impl Explainer<'_> {
     fn into_explanation(mut self, result: &DryRun) -> Explanation {
         let listener = self.listening.listener();
-        let rule = |host, rule| Rule::new(&listener.table, host, rule, self.reports);
-        let missed = result.misses.iter().take(MAX_NEAR_MISSES).map(|miss| {
+        let rule = |host: Option<&HostPattern>, rule: &model::Rule| {
+            Rule::new(&listener.table, host, rule, self.reports)
+        };
+        let describe = |miss: &Miss| {
             let rule = rule(Some(&miss.host), &miss.route.rule);
             NearMiss {
                 object: rule.object.clone(),
                 rule: Some(rule),
                 reason: near_miss_reason(miss),
             }
-        });
+        };
         let mut near_misses = claims::unserved(
             &self.request.routed_host(),
             self.listening,
@@ -137,8 +140,14 @@ impl Explainer<'_> {
             self.reports,
         );
         let count = near_misses.len() + result.misses.len();
-        near_misses.extend(missed);
+        let mut places = (near_misses.len()..).zip(&result.misses);
+        let closest_host = places.find(|(_, miss)| miss.reason.is_other_host());
+        near_misses.extend(result.misses.iter().take(MAX_NEAR_MISSES).map(describe));
         near_misses.truncate(MAX_NEAR_MISSES);
+        // The host may be misspelt, however many other rules came close.
+        if let Some((MAX_NEAR_MISSES.., miss)) = closest_host {
+            near_misses[MAX_NEAR_MISSES - 1] = describe(miss);
+        }
         let rule = result
             .winner
             .as_ref()
@@ -413,6 +422,9 @@ fn near_miss_reason(miss: &Miss) -> String {
         }
         MissReason::TooDeep => "its wildcard matches only one label".into(),
         MissReason::OtherHost => "it would match, but its host is spelt differently".into(),
+        MissReason::OtherHostAndRule => {
+            "its host is spelt differently, and no rule of that host would match".into()
+        }
         MissReason::OtherPath(_) => "its path does not match".into(),
     }
 }

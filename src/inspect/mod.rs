@@ -1,13 +1,18 @@
 //! What is being served, in words and JSON, for `explain`, `check` and the admin page. It only reads.
 
+mod canaries;
 mod claims;
+mod example_request;
+mod example_text;
 mod explain;
 mod explanation;
 mod filter_words;
-pub(crate) mod lists;
+mod lists;
 mod policies;
 mod query;
+mod search;
 mod shapes;
+mod sources;
 pub(crate) mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,6 +21,7 @@ use std::sync::Arc;
 
 pub(crate) use explanation::Explanation;
 pub(crate) use query::ExplainQuery;
+pub(crate) use search::ListQuery;
 
 use crate::api::Finding;
 use crate::control::{SharedReports, Snapshot};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::lists::ListQuery;
+use super::search::{ListQuery, Searchable};
 use super::shapes::{Object, Problem};
 use super::{Inspector, filter_words};
 use crate::api::route_policy::TargetRef;
@@ -30,8 +30,12 @@ impl Inspector {
             let targets = policy.spec.target_refs.iter().map(|one| target(one, key));
             Some((key, report, Vec::from_iter(targets)))
         }));
-        query.search(&mut all, |(key, report, targets)| {
-            format!("{key} {} {}", report.state(), targets.join(" "))
+        query.search(&mut all, |(key, report, targets)| Searchable {
+            names: [key.to_string()]
+                .into_iter()
+                .chain(targets.clone())
+                .collect(),
+            text: report.state().to_string(),
         });
         all.sort_by_key(|(_, report, _)| Reverse(report.state()));
         query.paginate(all, |(key, report, targets)| {

@@ -13,7 +13,8 @@ use crate::wire::host::name_and_port;
 /// A documentation address from RFC 5737, so it should be on no allow or deny list.
 pub(super) const DEFAULT_CLIENT: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
 /// The characters that a browser escapes.
-const URL_ESCAPES: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+pub(super) const URL_ESCAPES: &AsciiSet =
+    &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
 /// The request as the user typed it.
 #[derive(Default)]

@@ -7,6 +7,9 @@ use crate::model::{
 };
 use crate::redact::{self, HIDDEN};
 
+/// What a rule matches if it takes whole connections.
+pub(super) const CONNECTIONS: &str = "connections";
+
 /// The whole rule in one line, as `check` lists it.
 pub(crate) fn line(
     table: &TableName,
@@ -40,7 +43,7 @@ fn is_passthrough(rule: &Rule) -> bool {
 
 pub(crate) fn matching(rule: &Rule) -> String {
     if is_passthrough(rule) || ["TLSRoute", "TCPRoute", "UDPRoute"].contains(&rule.origin.kind) {
-        return "connections".to_owned();
+        return CONNECTIONS.to_owned();
     }
     let conditions = rule.conditions.iter().map(condition);
     conditions.fold(path(&rule.path), |text, condition| {

@@ -1,10 +1,11 @@
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use super::{CaBundle, Name, Shared};
 
 /// A chain and its key, already checked to be usable together.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Eq)]
 pub struct Certificate {
     /// The chain in DER, leaf first.
     pub chain: Vec<Vec<u8>>,
@@ -15,6 +16,27 @@ pub struct Certificate {
     /// The namespace of the tenant that supplied this wildcard certificate. On a host that does not
     /// allow the namespace, the default certificate takes precedence.
     pub namespace: Option<Name>,
+    /// The `namespace/name` of the Secret that holds the pair. It is only shown, and never compared,
+    /// because copies of one pair do not conflict.
+    pub secret: Option<Name>,
+}
+
+impl Certificate {
+    fn content(&self) -> impl Eq + Hash {
+        (&self.chain, &self.key, &self.validity, &self.namespace)
+    }
+}
+
+impl PartialEq for Certificate {
+    fn eq(&self, other: &Self) -> bool {
+        self.content() == other.content()
+    }
+}
+
+impl Hash for Certificate {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.content().hash(state);
+    }
 }
 
 /// Which client certificates are accepted.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rustls::sign::CertifiedKey;
 
 use super::{LoadedCertificate, LoadedSniConfig, Table};
 use crate::catch_panic::catch_panic;
@@ -21,7 +20,7 @@ pub(super) fn set_certificate(
 ) -> bool {
     let is_current = match (draft.certificates.get(&pattern), &certificate) {
         (Some(current), Some(new)) => {
-            is_loaded_from(&current.key, new) && current.namespace == new.namespace
+            is_loaded_from(current, new) && current.namespace == new.namespace
         }
         (current, new) => current.is_none() && new.is_none(),
     };
@@ -46,7 +45,7 @@ pub(super) fn set_sni_config(
                 && current.only_with_rules_of.is_some() == new.follows_rules
                 && current.pairs.len() == new.certificates.len()
                 && (current.pairs.iter().zip(&new.certificates))
-                    .all(|(pair, new)| is_loaded_from(&pair.key, new))
+                    .all(|(pair, new)| is_loaded_from(pair, new))
         }
         (current, new) => current.is_none() && new.is_none(),
     };
@@ -68,8 +67,9 @@ pub(super) fn set_sni_config(
 }
 
 /// Comparing the chains is enough, because a chain determines its key.
-fn is_loaded_from(key: &CertifiedKey, certificate: &Certificate) -> bool {
-    key.cert.iter().map(|der| &**der).eq(&certificate.chain)
+fn is_loaded_from(loaded: &LoadedCertificate, certificate: &Certificate) -> bool {
+    let chain = loaded.key.cert.iter().map(|der| &**der);
+    chain.eq(&certificate.chain) && loaded.secret == certificate.secret
 }
 
 fn load_once(
@@ -77,9 +77,13 @@ fn load_once(
     host: &HostPattern,
     keys: &mut LoadedKeys,
 ) -> Option<LoadedCertificate> {
-    keys.entry(certificate)
-        .or_insert_with_key(|certificate| load_certificate(certificate, host))
-        .clone()
+    let secret = certificate.secret.clone();
+    let loaded = (keys.entry(certificate))
+        .or_insert_with_key(|certificate| load_certificate(certificate, host));
+    Some(LoadedCertificate {
+        secret,
+        ..loaded.clone()?
+    })
 }
 
 fn load_certificate(certificate: &Certificate, host: &HostPattern) -> Option<LoadedCertificate> {
@@ -88,5 +92,6 @@ fn load_certificate(certificate: &Certificate, host: &HostPattern) -> Option<Loa
         key: Arc::new(key),
         validity: certificate.validity.clone(),
         namespace: certificate.namespace.clone(),
+        secret: None,
     })
 }

@@ -36,6 +36,8 @@ pub enum MissReason {
     TooDeep,
     /// The rule would match, but its host is spelt slightly differently.
     OtherHost,
+    /// The rule's host is spelt slightly differently, and none of that host's rules would match.
+    OtherHostAndRule,
     /// The rule's path and the request's path have a common prefix of this many bytes.
     OtherPath(usize),
 }
@@ -117,27 +119,74 @@ impl Table {
         patterns.any(|pattern| pattern != HostPattern::Any && self.hosts.get(&pattern).is_some())
     }
 
+    /// The rules that requests for this name are tried against, each with its host.
+    pub fn routes_for<'t>(&'t self, name: &str) -> Vec<(Option<HostPattern>, &'t Arc<Route>)> {
+        let patterns = Vec::from_iter(HostPattern::Exact(name.into()).with_wildcards());
+        let (mut routes, mut fallback) = (Vec::new(), self.fallback.as_ref());
+        for (host, owned) in self.hosts_open_to(name) {
+            let is_its = |one: &&HostPattern| {
+                self.hosts
+                    .get(one)
+                    .is_some_and(|own| std::ptr::eq(own, host))
+            };
+            let pattern = patterns.iter().find(is_its);
+            let allowed = (host.routes.iter())
+                .filter(|route| owned.is_none_or(|owned| owned.allows_fallback(route)));
+            routes.extend(allowed.map(|route| (pattern.cloned(), route)));
+            fallback = fallback.filter(|fallback| host.allows_fallback(fallback));
+            if !host.falls_through {
+                break;
+            }
+        }
+        routes.extend(fallback.map(|route| (None, route)));
+        routes
+    }
+
+    /// The closest host comes first. It is listed even if none of its rules would match.
     fn on_similar_hosts(&self, request: &Lookup<'_>) -> Vec<Miss> {
-        let is_similar = |name: &str| {
-            name.len().abs_diff(request.host.len()) <= MAX_HOST_EDITS
-                && (1..=MAX_HOST_EDITS).contains(&strsim::osa_distance(name, request.host))
+        let edits = |pattern: &HostPattern| {
+            let (name, asked) = match pattern {
+                HostPattern::Exact(name) => (name, request.host),
+                HostPattern::Wildcard(suffix) => (suffix, request.host.split_once('.')?.1),
+                HostPattern::Any => return None,
+            };
+            (name.len().abs_diff(asked.len()) <= MAX_HOST_EDITS)
+                .then(|| strsim::osa_distance(name, asked))
+                .filter(|edits| (1..=MAX_HOST_EDITS).contains(edits))
         };
         let mut similar: Vec<_> = (self.hosts.iter())
-            .filter(|(pattern, _)| matches!(pattern, HostPattern::Exact(name) if is_similar(name)))
             .filter_map(|(pattern, host)| {
-                Some(Miss {
-                    route: host.route(request)?.clone(),
-                    host: pattern,
-                    reason: MissReason::OtherHost,
-                })
+                Some((edits(&pattern)?, host.route(request), pattern, host))
             })
             .collect();
-        similar.sort_by(|a, b| a.host.cmp(&b.host));
-        similar
+        similar.sort_by_cached_key(|(edits, route, pattern, _)| {
+            (*edits, route.is_none(), pattern.clone())
+        });
+        let mut misses = Vec::new();
+        for (_, matching, pattern, host) in similar {
+            let routes = host.routes.iter().rev().filter(|_| misses.is_empty());
+            let (route, reason) = match matching {
+                Some(route) => (Some(route), MissReason::OtherHost),
+                None => (
+                    routes.max_by_key(|route| common_length(&route.path, request.path)),
+                    MissReason::OtherHostAndRule,
+                ),
+            };
+            misses.extend(route.map(|route| Miss {
+                host: pattern,
+                route: route.clone(),
+                reason,
+            }));
+        }
+        misses
     }
 }
 
 impl MissReason {
+    pub fn is_other_host(&self) -> bool {
+        matches!(self, Self::OtherHost | Self::OtherHostAndRule)
+    }
+
     fn distance(&self) -> (u8, std::cmp::Reverse<usize>) {
         let (class, common) = match self {
             Self::Unmet(_) => (0, 0),
@@ -148,7 +197,7 @@ impl MissReason {
             | Self::NotAllowed
             | Self::TooDeep => (2, 0),
             Self::OtherPath(common) => (3, *common),
-            Self::OtherHost => (4, 0),
+            Self::OtherHost | Self::OtherHostAndRule => (4, 0),
         };
         (class, std::cmp::Reverse(common))
     }

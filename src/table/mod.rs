@@ -13,6 +13,7 @@ mod publisher;
 mod regex_work;
 mod request_path;
 mod route;
+mod share_counts;
 mod shared_routes;
 mod slot;
 mod split;
@@ -83,6 +84,7 @@ pub struct LoadedCertificate {
     /// The validity period, in seconds of Unix time.
     pub validity: Range<i64>,
     namespace: Option<Name>,
+    pub secret: Option<Name>,
 }
 
 /// The parts of a request that rules can match.

@@ -32,6 +32,8 @@ pub struct Publisher {
     metrics: Arc<Metrics>,
     slots: Slots,
     shared_routes: SharedRoutes,
+    /// A rule from this kind of object is counted as a share even if it has only one backend.
+    pub always_split_kind: Option<&'static str>,
 }
 
 impl Publisher {
@@ -43,6 +45,7 @@ impl Publisher {
             metrics,
             slots: Slots::default(),
             shared_routes: SharedRoutes::default(),
+            always_split_kind: None,
         }
     }
 
@@ -146,7 +149,8 @@ impl Publisher {
     fn set_fallback(&mut self, draft: &mut Table, rule: Option<Rule>) -> bool {
         let differs = draft.fallback.as_ref().map(|route| &*route.rule) != rule.as_ref();
         if differs {
-            draft.fallback = rule.map(|rule| self.compile_route(Arc::new(rule)));
+            let previous = draft.fallback.take();
+            draft.fallback = rule.map(|rule| self.replace_route(rule.into(), previous.as_deref()));
             draft.fallback_client_policy = optional_client_policy(draft.fallback.as_slice());
             draft.fallback_oidc = self.compile_oidc(draft.fallback.as_slice());
             draft.has_oidc |= draft.fallback_oidc.is_some();
@@ -168,11 +172,18 @@ impl Publisher {
             .iter()
             .map(|rule| match current.get(&identity(rule)) {
                 Some(&route) if route.rule == *rule => route.clone(),
-                _ => self.compile_route(rule.clone()),
+                previous => self.replace_route(rule.clone(), previous.map(|route| &***route)),
             });
         let routes: Arc<[_]> = routes.collect();
         let oidc = self.compile_oidc(&routes);
         CompiledHost::new(host, routes, oidc)
+    }
+
+    fn replace_route(&mut self, rule: Arc<Rule>, previous: Option<&Route>) -> Arc<Route> {
+        let counts_whole = self.always_split_kind == Some(rule.origin.kind);
+        let route = self.compile_route(rule);
+        route.count_shares(previous, counts_whole, self.metrics.workers.len());
+        route
     }
 
     fn compile_oidc(&mut self, routes: &[Arc<Route>]) -> Option<Arc<[OidcEndpoints]>> {
@@ -203,6 +214,7 @@ impl Publisher {
             next_route: next_route.map(Box::new),
             filter_refs: self.compile_filter_refs(&rule),
             regex: regex.flatten(),
+            share_counts: Default::default(),
             rule,
         })
     }

@@ -42,6 +42,7 @@ pub(super) static UNDECIDED: LazyLock<Arc<Route>> = LazyLock::new(|| {
         next_route: None,
         filter_refs: None,
         regex: None,
+        share_counts: Default::default(),
         rule: Arc::new(Rule::refusing(origin, path)),
     })
 });

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
@@ -8,7 +8,7 @@ use super::{Lookup, SharedTable, Slot, Split};
 use crate::model::{
     Action, Backend, Condition, Filter, PathMatch, Rule, Search, ValueMatch, decode_symbols,
 };
-use crate::telemetry::{RouteMetrics, RuleHistograms};
+use crate::telemetry::{RouteMetrics, RuleHistograms, ShareCounts};
 use crate::upstream::Service;
 
 /// A rule, with its Service, metrics and other references resolved.
@@ -26,6 +26,8 @@ pub struct Route {
     /// Most routes have no extras.
     pub filter_refs: Option<Box<FilterRefs>>,
     pub(super) regex: Option<Box<Search>>,
+    /// Only a share of a split has counts. They are set before the route is published.
+    pub share_counts: OnceLock<Arc<ShareCounts>>,
 }
 
 /// The resolved references that a rule's filters need.

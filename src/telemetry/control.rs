@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
-use super::Staleness;
+use super::{SourceErrors, Staleness};
 use crate::model::{Name, Origin};
 
 /// What the control loop tells the admin port about itself.
@@ -36,6 +36,7 @@ pub struct ControlState {
     /// An update has arrived from a source, and is not fully applied yet.
     pub is_change_pending: AtomicBool,
     pub staleness: Staleness,
+    pub source_errors: SourceErrors,
     pub served: Mutex<Served>,
     /// The RBAC permissions that the replica lacks. The replica is not ready without them.
     pub missing_permissions: Mutex<BTreeSet<String>>,

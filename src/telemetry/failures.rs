@@ -5,23 +5,37 @@ use std::collections::VecDeque;
 use parking_lot::Mutex;
 
 use super::RequestSummary;
+use crate::model::{Name, TableName};
 
 const KEPT_OF_EACH_CLASS: usize = 50;
 
-/// Server errors are kept apart, so that a scanner's 404s cannot push them out.
+#[derive(Clone)]
+pub struct FailedRequest {
+    pub request: RequestSummary,
+    /// The name and the table of the listener. Neither is unique alone.
+    pub listener: (Name, TableName),
+}
+
+/// Server errors, 404s and other failures are kept apart, so that a scanner cannot push out the
+/// failures of real clients.
 #[derive(Default)]
-pub struct RecentFailures(Mutex<[VecDeque<RequestSummary>; 2]>);
+pub struct RecentFailures(Mutex<[VecDeque<FailedRequest>; 3]>);
 
 impl RecentFailures {
-    pub fn add(&self, failed: RequestSummary) {
-        let kept = &mut self.0.lock()[usize::from(failed.outcome.is_server_error())];
+    pub fn add(&self, failed: FailedRequest) {
+        let class = match &failed.request.outcome {
+            outcome if outcome.is_server_error() => 0,
+            outcome if outcome.status == 404 => 1,
+            _ => 2,
+        };
+        let kept = &mut self.0.lock()[class];
         if kept.len() == KEPT_OF_EACH_CLASS {
             kept.pop_front();
         }
         kept.push_back(failed);
     }
 
-    pub fn all(&self) -> Vec<RequestSummary> {
+    pub fn all(&self) -> Vec<FailedRequest> {
         self.0.lock().iter().flatten().cloned().collect()
     }
 }

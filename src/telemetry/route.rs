@@ -1,7 +1,10 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::counter::{Counter, KeyedCounters};
+use super::error_history::ErrorHistory;
 use crate::model::{Origin, ServicePort, Zone};
 
 /// Upper bounds of the duration histogram.
@@ -39,6 +42,13 @@ impl RouteMetrics {
             requests: totals.requests().saturating_sub(unauthenticated),
             server_errors: totals.server_errors.saturating_sub(unauthenticated),
         }
+    }
+
+    /// The latest server errors of the workers on which these rules often fail now.
+    pub fn frequent_errors(&self) -> u64 {
+        let now = Timestamp::now().as_second();
+        let errors = |one: &RouteSeries| one.error_history.frequent_errors(one.requests(), now);
+        self.all_series().map(errors).sum()
     }
 
     pub(super) fn all_series(&self) -> impl Iterator<Item = &RouteSeries> {
@@ -84,6 +94,7 @@ pub struct RouteSeries {
     pub(super) statuses: KeyedCounters<u16>,
     pub(super) failures: KeyedCounters<&'static str>,
     pub(super) zones: KeyedCounters<Zone>,
+    error_history: ErrorHistory,
 }
 
 /// The failure reason for a request whose authentication gave no result.
@@ -159,6 +170,10 @@ pub struct RequestCounts {
 }
 
 impl RouteSeries {
+    fn requests(&self) -> u64 {
+        self.buckets.iter().map(Counter::get).sum()
+    }
+
     pub fn record(&self, outcome: &Outcome) {
         match outcome.status {
             200 => self.succeeded.add(1),
@@ -181,6 +196,7 @@ impl RouteSeries {
         }
         if outcome.is_server_error() {
             self.server_errors.add(1);
+            (self.error_history).add(self.requests(), Timestamp::now().as_second());
         }
         if let Some(zone) = outcome.zone {
             self.zones.count(zone);

@@ -1,6 +1,7 @@
 //! The chart and the binary on real Kubernetes. `tests/cluster/run` starts a cluster and runs these.
 
 mod access;
+mod admin_page;
 mod capture;
 mod chart;
 mod crd;

@@ -1,5 +1,7 @@
 //! What the admin page is given, and who may see it. tests/page has the page itself.
 
+mod diagnosis;
+
 use http::{Request, Response};
 use serde_json::{Value, json};
 

@@ -34,6 +34,7 @@ describe("as things change", { concurrency: 4 }, () => {
     const row = await see(page, "tr", "m25.test", "prefix /old");
     const summary = row.locator("summary");
     await summary.click();
+    await page.mouse.move(0, 0);
     const { y } = await row.boundingBox();
     proxy.apply(sites("a", ...names));
     await see(page, "#pager", "62 in all");

@@ -91,23 +91,3 @@ test("rows that change places keep the focus", async (t) => {
     orders.map((order) => [order, "c"]),
   );
 });
-
-test("a rule suggests a request that matches it", async (t) => {
-  const page = await open(t, browser, proxy.url);
-  const suggest = (host, match) =>
-    page.evaluate(
-      async (rule) => {
-        const { url, method, headers } = (await import("/page/question.js")).questionForRule(rule);
-        return `${method} ${url} ${headers}`.trim();
-      },
-      { host, match },
-    );
-  assert.equal(await suggest(null, "prefix /"), "GET http://any.invalid/");
-  assert.equal(await suggest("*.a.test", "exact /x.json"), "GET http://any.a.test/x.json");
-  assert.equal(await suggest("a.test", "regex (?i)/wiki(/|$)(.*)"), "GET http://a.test/wiki");
-  assert.equal(await suggest("a.test", "regex /v1/.*"), "GET http://a.test/v1/");
-  assert.equal(
-    await suggest("a.test", 'prefix /api if method is "PUT" if header x-v is "2" if query "q" is "a b"'),
-    "PUT http://a.test/api?q=a+b x-v: 2",
-  );
-});

@@ -22,9 +22,11 @@ const running = new Set();
 export const stopProxies = () => Promise.all([...running].map((stop) => stop()));
 
 /** Returns once it is ready. */
-export async function startProxy(...args) {
+export const startProxy = (...args) => startProxyWith({}, ...args);
+
+async function startProxyWith(environment, ...args) {
   const child = spawn(process.env.GUNWALE_BINARY, args, {
-    env: ENVIRONMENT,
+    env: { ...ENVIRONMENT, ...environment },
     stdio: ["ignore", "pipe", "pipe"],
   });
   const closed = once(child, "close");
@@ -55,10 +57,9 @@ export async function startProxy(...args) {
     log,
 
     /** Sends a request through it, and gives the status. */
-    async send(host, path, headers = {}) {
+    async send(host, path, headers = {}, address = { host: "127.0.0.1", port: port("http") }) {
       const options = {
-        host: "127.0.0.1",
-        port: port("http"),
+        ...address,
         path,
         headers: { host, ...headers },
         agent: false,
@@ -81,7 +82,38 @@ export async function serve(manifests, ...flags) {
   };
   apply(manifests);
   running.add(() => rmSync(folder, { recursive: true, force: true }));
-  return { ...(await startProxy("ingress", "--from", folder, ...flags)), apply };
+  return { ...(await startProxy("ingress", "--from", folder, ...flags)), apply, folder };
+}
+
+/** A proxy on a scripted API server, which lists these objects and sends no changes. */
+export async function serveCluster(objects) {
+  const plural = (kind) => kind.toLowerCase() + (kind.endsWith("s") ? "es" : "s");
+  const server = http.createServer((request, reply) => {
+    const { pathname, searchParams } = new URL(request.url, "http://api");
+    if (!/^\/(api\/v1|apis\/(networking|discovery)\.k8s\.io\/v1)\//.test(pathname)) {
+      const absent = { kind: "Status", status: "Failure", reason: "NotFound", message: "absent", code: 404 };
+      return reply.writeHead(404).end(JSON.stringify(absent));
+    }
+    if (searchParams.has("watch")) return reply.flushHeaders();
+    const items = objects
+      .filter(({ kind }) => pathname.endsWith(`/${plural(kind)}`))
+      .map((object) => ({ ...object, metadata: { namespace: "default", ...object.metadata } }));
+    reply.end(JSON.stringify({ metadata: { resourceVersion: "1" }, items }));
+  });
+  const startApi = (port) => once(server.listen(port, "127.0.0.1"), "listening");
+  const stopApi = () => server.close().closeAllConnections();
+  await startApi(0);
+  const { port } = server.address();
+  const folder = mkdtempSync(join(tmpdir(), "gunwale-page-"));
+  running.add(stopApi).add(() => rmSync(folder, { recursive: true, force: true }));
+  const KUBECONFIG = join(folder, "kubeconfig");
+  const config = {
+    "current-context": "test",
+    contexts: [{ name: "test", context: { cluster: "test" } }],
+    clusters: [{ name: "test", cluster: { server: `http://127.0.0.1:${port}` } }],
+  };
+  writeFileSync(KUBECONFIG, JSON.stringify(config));
+  return { ...(await startProxyWith({ KUBECONFIG }, "ingress")), stopApi, startApi: () => startApi(port) };
 }
 
 /** An HTTP server that does not keep the tests from ending. Gives its port. */

@@ -78,10 +78,14 @@ test("no credential is shown, sent to the page or stored", async (t) => {
     await route.fulfill({ response });
   });
   for (const host of ["private.test", "tls.test"]) {
-    await ask(page, `${host}/typed-path`, `Authorization: Basic ${BASIC}\nCookie: session=${COOKIE}`);
+    await ask(
+      page,
+      `${host}/typed-path?token=${TOKEN}`,
+      `Authorization: Basic ${BASIC}\nCookie: session=${COOKIE}`,
+    );
     await see(page, "dd", host);
     seen.push(await page.content());
-    assert.equal(new URL(page.url()).hash, "#explain");
+    seen.push(decodeURIComponent(page.url()));
   }
   for (const view of VIEWS) {
     await show(page, view);
@@ -100,6 +104,7 @@ test("no credential is shown, sent to the page or stored", async (t) => {
   assert.deepEqual(await page.context().storageState(), { cookies: [], origins: [] });
   assert.deepEqual(await page.evaluate(() => [sessionStorage.length, history.state]), [0, null]);
   await page.reload();
-  assert.equal(await page.getByRole("textbox", { name: "URL" }).inputValue(), "");
+  await see(page, "dd", "tls.test");
+  assert.equal(await page.getByRole("textbox", { name: "URL" }).inputValue(), "http://tls.test/typed-path");
   assert.equal(await page.getByRole("textbox", { name: "Headers" }).inputValue(), "");
 });

@@ -67,7 +67,7 @@ test("backends have health and zone, and lead to their routes", async (t) => {
   const api = await see(page, "tr", "default/api:80", "1 of 2");
   await api.getByRole("link").click();
   await see(page, "tr", "prefix /api");
-  assert.equal(await page.getByRole("searchbox").inputValue(), "default/api:80");
+  assert.equal(await page.getByRole("searchbox").inputValue(), '"default/api:80"');
 });
 
 test("a policy shows its effect, and leads to the rules that it covers", async (t) => {

@@ -27,12 +27,24 @@
  * @property {Verdict | null} verdict
  * @property {Problem[]} problems
  *
- * @typedef {{object: Source, verdict: Verdict, problems: Problem[]}} Troubled
+ * @typedef {object} Question A request to explain.
+ * @property {string} url
+ * @property {string | null} [method]
+ * @property {string} [headers] One to a line.
+ * @property {string} [client]
+ * @property {string | null} [listener] Its `id`.
+ *
+ * @typedef {Rule & {canary: string | null, example: Question | null}} ListedRule
+ *
+ * @typedef {object} Troubled A file or a cluster that cannot be read is "stale".
+ * @property {Source} object
+ * @property {Verdict | "stale"} verdict
+ * @property {Problem[]} problems
  *
  * @typedef {object} Endpoint
  * @property {string} address
  * @property {string | null} zone
- * @property {"healthy" | "warming" | "ejected" | "unhealthy"} state
+ * @property {string} state Such as "healthy", "warming" or "ejected".
  * @property {number} ejections
  * @property {number | null} returnsInSeconds
  *
@@ -41,6 +53,8 @@
  * @property {number} requests
  * @property {number} serverErrors
  * @property {number} ejections
+ * @property {boolean} isFailing Many of its latest requests were server errors.
+ * @property {boolean} needsAttention
  * @property {number} available
  * @property {number} endpointCount
  * @property {Endpoint[]} endpoints
@@ -54,7 +68,7 @@
  * @property {{revisionName: string, time: string, message: string}[]} [aborted]
  * @property {{target: string, since: string}} [waiting]
  *
- * @typedef {{rule: Rule, shares: Share[], status: RouteStatus | null}} Split
+ * @typedef {{rule: ListedRule, shares: Share[], status: RouteStatus | null}} Split
  *
  * @typedef {object} Certificate
  * @property {string[]} names
@@ -63,7 +77,7 @@
  * @property {string | null} notBefore
  * @property {string | null} notAfter
  *
- * @typedef {Certificate & {hosts: string[], hostCount: number}} ServedCertificate
+ * @typedef {Certificate & {secret: string | null, hosts: string[], hostCount: number}} ServedCertificate
  *
  * @typedef {object} Failure
  * @property {string} time
@@ -72,6 +86,7 @@
  * @property {string | null} detail
  * @property {string | null} method
  * @property {string | null} scheme
+ * @property {string | null} listener Its `id`.
  * @property {string | null} host
  * @property {string | null} path
  * @property {string | null} requestId
@@ -81,6 +96,7 @@
  * @property {number} durationMs
  *
  * @typedef {{name: string, address: string, protocol: string}} Listener
+ * @typedef {Listener & {id: string}} OfferedListener
  *
  * @typedef {object} Overview Its counts are totals since the start.
  * @property {string} version
@@ -88,15 +104,16 @@
  * @property {boolean} leader
  * @property {number} timeMs
  * @property {Record<Verdict, number>} objects
+ * @property {number} staleSources
  * @property {number} openConnections
  * @property {number} requests
  * @property {number} clientErrors
  * @property {number} serverErrors
  * @property {number[]} bucketBoundsMs
  * @property {number[]} buckets Not cumulative. The last is over the last bound.
- * @property {Listener[]} listeners
+ * @property {OfferedListener[]} listeners
  *
- * @typedef {Troubled & {targets: string[], rules: number, filters: string[]}} Policy
+ * @typedef {Troubled & {verdict: Verdict, targets: string[], rules: number, filters: string[]}} Policy
  *
  * @typedef {object} Outcome
  * @property {number} percent
@@ -124,7 +141,7 @@
 /**
  * @typedef {{
  *   "page/overview": Overview,
- *   "page/routes": List<Rule>,
+ *   "page/routes": List<ListedRule>,
  *   "page/problems": List<Troubled>,
  *   "page/policies": List<Policy>,
  *   "page/backends": List<Backend>,
@@ -134,7 +151,7 @@
  *   "explain": Explanation,
  * }} Replies
  *
- * @typedef {Record<string, string | number | string[] | undefined>} Query
+ * @typedef {Record<string, string | number | string[] | null | undefined>} Query
  */
 
 const TIMEOUT_MS = 10_000;

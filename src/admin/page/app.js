@@ -11,6 +11,7 @@ import { drawNotice, drawProcess, drawViews } from "./header.js";
 import { listenForKeys } from "./keys.js";
 import { overview } from "./overview.js";
 import { currentPlace, href } from "./place.js";
+import { wouldMoveRowUnderPointer } from "./pointer.js";
 import { policies } from "./policies.js";
 import { Poller } from "./poller.js";
 import { problems } from "./problems.js";
@@ -38,6 +39,7 @@ const poller = new Poller(poll, POLL_MS);
 
 let view = overview;
 let isPaused = false;
+let isHeldByPointer = false;
 let typingTimer = 0;
 /** @type {Overview | null} Null while the proxy does not answer. */
 let latest = null;
@@ -57,8 +59,10 @@ async function poll(signal) {
       });
       if (signal.aborted) return;
       // The reader may have begun to select while it loaded.
-      if (!isHeld()) {
-        draw(picture);
+      const next = h("div", {}, picture.content);
+      isHeldByPointer = shownMs !== null && wouldMoveRowUnderPointer(content, next);
+      if (!isHeld() && !isHeldByPointer) {
+        draw({ ...picture, content: [...next.childNodes] });
         shownMs = now.timeMs;
       }
     }
@@ -106,8 +110,9 @@ function draw(picture) {
 }
 
 function drawHold() {
-  if (shownMs === null || view.isStill || !isHeld()) return drawNotice("");
-  drawNotice(`${isPaused ? "Paused" : "Held while text is selected"}. This is as of ${clock(shownMs)} UTC.`);
+  if (shownMs === null || view.isStill || !(isHeld() || isHeldByPointer)) return drawNotice("");
+  const cause = isHeld() ? "text is selected" : "the pointer is over a row";
+  drawNotice(`${isPaused ? "Paused" : `Held while ${cause}`}. This is as of ${clock(shownMs)} UTC.`);
 }
 
 /** @param {string} message */
@@ -184,7 +189,7 @@ search.addEventListener("input", () => {
   clearTimeout(typingTimer);
   typingTimer = setTimeout(followSearch, TYPING_MS);
 });
-listenForQuestions(reload);
+listenForQuestions(() => (view === explain ? reload() : followUrl()));
 listenForKeys({
   ...Object.fromEntries(VIEWS.map(({ name }, index) => [index + 1, () => goTo(name)])),
   "/": focusField,

@@ -30,8 +30,8 @@ export const backends = listView({
 });
 
 /** @param {Backend} backend */
-export function availability({ available, endpointCount }) {
-  const tone = available === 0 ? "bad" : available < endpointCount ? "warn" : "good";
+export function availability({ available, endpointCount, needsAttention }) {
+  const tone = available === 0 ? "bad" : needsAttention ? "warn" : "good";
   return badge(`${count(available)} of ${count(endpointCount)}`, tone);
 }
 
@@ -41,7 +41,7 @@ function row(backend) {
     key: backend.service,
     cells: [
       clipped(h("b", {}, searchLink("routes", backend.service))),
-      availability(backend),
+      [availability(backend), backend.isFailing && h("div", {}, badge("failing", "bad"))],
       endpointList(backend),
       ...trafficCells(backend, meter.rate(backend.service)),
       count(backend.ejections),

@@ -10,13 +10,14 @@ const COLUMNS = [
   { title: "Expiry (UTC)", class: "medium" },
   { title: "Issued for" },
   { title: "Served for" },
+  { title: "Secret" },
   { title: "Issuer" },
 ];
 
 export const certificates = listView({
   name: "certificates",
   title: "Certificates",
-  searchHint: "Name, host or issuer",
+  searchHint: "Name, host, Secret or issuer",
   whenEmpty: "No certificate is loaded.",
   fetch: (query, signal) => get("page/certificates", query, signal),
   draw: (items, nowMs) =>
@@ -58,12 +59,12 @@ export function validityBadge(certificate, nowMs) {
  * @param {number} nowMs
  */
 function row(certificate, nowMs) {
-  const { names, subject, issuer, notBefore, notAfter, hosts, hostCount } = certificate;
+  const { names, subject, issuer, notBefore, notAfter, secret, hosts, hostCount } = certificate;
   const served = hosts.map((host) => clipped(searchLink("routes", host)));
   if (hostCount > hosts.length)
     served.push(h("div", { class: "aside" }, `and ${count(hostCount - hosts.length)} not listed`));
   return {
-    key: [subject, notAfter, names[0]].join(" "),
+    key: [subject, notAfter, names[0], secret].join(" "),
     cells: [
       [validityBadge(certificate, nowMs), aside(notAfter && date(notAfter))],
       [
@@ -74,6 +75,7 @@ function row(certificate, nowMs) {
         aside(subject),
       ],
       folded(served, 3),
+      secret ? clipped(secret) : aside("Not from a Secret"),
       [clipped(issuer), aside(notBefore && `Valid from ${date(notBefore)}`)],
     ],
   };

@@ -21,7 +21,7 @@ export const failures = listView({
   title: "Failures",
   searchHint: "Reason, status, host, path or request id",
   whenEmpty: "No request has failed lately.",
-  fetch: (query, signal) => get("page/failures", query, signal),
+  fetch: (query, signal) => get("page/failures", { ...query, first: "serverErrors" }, signal),
   draw: failureTable,
 });
 

@@ -21,10 +21,8 @@ const notice = find("#notice", HTMLElement);
  */
 export function drawViews(views, current, overview) {
   const { degraded = 0, refused = 0 } = overview?.objects ?? {};
-  const troubled = degraded + refused > 0 && [
-    " ",
-    badge(count(degraded + refused), refused ? "bad" : "warn"),
-  ];
+  const severe = refused + (overview?.staleSources ?? 0);
+  const troubled = degraded + severe > 0 && [" ", badge(count(degraded + severe), severe ? "bad" : "warn")];
   const links = views.map((view, index) =>
     h(
       "a",
@@ -43,10 +41,14 @@ export function drawViews(views, current, overview) {
 /** @param {Overview | null} overview Null while the proxy does not answer. */
 export function drawProcess(overview) {
   if (!overview) return patch(process, h("span", { class: "state bad" }, "unreachable"));
-  const { stage, leader, version } = overview;
+  const { stage, leader, version, staleSources } = overview;
   patch(
     process,
-    h("span", { class: `state ${stage === "ready" ? "good" : "warn"}` }, stage),
+    h(
+      "span",
+      { class: `state ${stage === "ready" && !staleSources ? "good" : "warn"}` },
+      staleSources ? `${stage}, stale` : stage,
+    ),
     h("span", { class: "muted" }, leader ? `leader · ${version}` : version),
   );
 }

@@ -7,6 +7,7 @@ import { failureTable } from "./failures.js";
 import { count, duration, percent, plural, rough } from "./format.js";
 import {
   aside,
+  badge,
   clipped,
   code,
   folded,
@@ -65,15 +66,13 @@ export const overview = {
       get("page/backends", { limit: WORST + 1 }, signal),
       get("page/certificates", { limit: WORST + 1 }, signal),
       get("page/splits", { limit: 2 }, signal),
-      get("page/failures", { limit: 5 }, signal),
+      get("page/failures", { limit: 5, first: "serverErrors" }, signal),
     ]);
     const nowMs = overview.timeMs;
-    const short = backends.items.filter(
-      ({ available, endpointCount }) => available < Math.max(1, endpointCount),
-    );
+    const troubled = backends.items.filter(({ needsAttention }) => needsAttention);
     const expiring = certificates.items.filter((one) => validity(one, nowMs).tone !== "good");
     const concerns = [
-      ...worst("backends", short.map(backendConcern)),
+      ...worst("backends", troubled.map(backendConcern)),
       ...worst("problems", problems.items.map(objectConcern)),
       ...worst(
         "certificates",
@@ -142,30 +141,31 @@ function worst(view, concerns) {
  * @param {string} key
  * @param {Child} link
  * @param {string} remark
- * @param {Child} badge
+ * @param {Child} state
  */
-function concern(key, link, remark, badge) {
+function concern(key, link, remark, state) {
   return h(
     "li",
     { class: "spread", "data-key": key },
     clipped(link, " ", h("span", { class: "muted" }, remark)),
-    badge,
+    state,
   );
 }
 
 /** @param {Backend} backend */
 function backendConcern(backend) {
-  return concern(
-    backend.service,
-    searchLink("backends", backend.service),
-    "endpoints available",
-    availability(backend),
-  );
+  const { service, isFailing, available, endpointCount, endpoints } = backend;
+  const link = searchLink("backends", service);
+  if (isFailing) return concern(service, link, "server errors", badge("failing", "bad"));
+  // The least healthy endpoint comes first.
+  const state = available === endpointCount && endpoints[0]?.state;
+  if (state) return concern(service, link, "an endpoint", badge(state, "warn"));
+  return concern(service, link, "endpoints available", availability(backend));
 }
 
 /** @param {Troubled} troubled */
 function objectConcern({ object, verdict, problems }) {
-  const link = searchLink("problems", objectName(object));
+  const link = searchLink("problems", objectKey(object), objectName(object));
   return concern(objectKey(object), link, problems[0]?.reason ?? object.kind, stateBadge(verdict));
 }
 
@@ -175,7 +175,12 @@ function objectConcern({ object, verdict, problems }) {
  */
 function certificateConcern(certificate, nowMs) {
   const name = certificate.names[0] ?? certificate.subject ?? "";
-  return concern(name, searchLink("certificates", name), "certificate", validityBadge(certificate, nowMs));
+  return concern(
+    `${name} ${certificate.secret}`,
+    searchLink("certificates", name),
+    "certificate",
+    validityBadge(certificate, nowMs),
+  );
 }
 
 /** @param {Split} split */
@@ -187,7 +192,7 @@ function splitSummary({ rule, shares, status }) {
     h(
       "div",
       { class: "spread" },
-      clipped(searchLink("splits", rule.host ?? "", hostName(rule))),
+      clipped(searchLink("splits", rule.host ?? objectKey(rule.object), hostName(rule))),
       readiness(status),
     ),
     shareBar(shares),

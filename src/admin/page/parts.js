@@ -5,7 +5,7 @@ import { NOTHING, count, percent, plural, rough } from "./format.js";
 import { href } from "./place.js";
 
 /**
- * @import { Endpoint, Problem, Rule, Source } from "./api.js"
+ * @import { Endpoint, ListedRule, Problem, Rule, Source } from "./api.js"
  * @import { Child } from "./dom.js"
  * @import { Rate } from "./traffic.js"
  */
@@ -24,11 +24,11 @@ const TONES = {
   note: "plain",
   warning: "warn",
   error: "bad",
-  healthy: "good",
-  warming: "info",
-  ejected: "bad",
-  unhealthy: "bad",
+  stale: "bad",
 };
+
+/** @type {Record<string, Tone>} Any other state of an endpoint is bad. */
+const ENDPOINT_TONES = { healthy: "good", unknown: "plain", warming: "warn" };
 
 const ENDPOINTS_SHOWN = 4;
 
@@ -81,11 +81,12 @@ export const code = (text) => h("code", {}, text);
 export const clipped = (...children) => h("div", { class: "clipped" }, children);
 
 /**
+ * A link to the entries that have exactly this name.
  * @param {string} view
- * @param {string} q
+ * @param {string} name
  * @param {Child} [text]
  */
-export const searchLink = (view, q, text = q) => h("a", { href: href({ view, q }) }, text);
+export const searchLink = (view, name, text = name) => h("a", { href: href({ view, q: `"${name}"` }) }, text);
 
 /**
  * Shows the first few, and the rest on request.
@@ -114,11 +115,24 @@ export const hostName = ({ host }) => host ?? "Default backend";
 export const tableBadge = (rule) => rule.table !== "public" && [" ", badge(rule.table, "plain")];
 
 /** @param {Source} object */
+const routeName = ({ kind, namespace, name }) => `${kind} ${namespace ?? ""}/${name}`;
+
+/** @param {ListedRule} rule */
+export const ruleSources = ({ object, canary }) => [
+  source(object),
+  aside(canary && ["Canary: ", searchLink("routes", canary)]),
+];
+
+/** @param {Source} object */
 export function source(object) {
   const { file, line } = object;
   const suffix = line ? `:${line}` : "";
   return [
-    clipped(h("span", { class: "muted" }, object.kind), " ", searchLink("routes", objectName(object))),
+    clipped(
+      h("span", { class: "muted" }, object.kind),
+      " ",
+      searchLink("routes", routeName(object), objectName(object)),
+    ),
     file && h("div", { class: "aside", title: file + suffix }, file.split("/").at(-1), suffix),
   ];
 }
@@ -165,7 +179,7 @@ function endpoint({ address, zone, state, ejections, returnsInSeconds }) {
   return h(
     "div",
     { class: "endpoint", "data-key": address },
-    h("span", { class: `state ${TONES[state]}` }, state),
+    h("span", { class: `state ${ENDPOINT_TONES[state] ?? "bad"}` }, state),
     code(address),
     h("span", { class: "muted" }, remarks.filter(Boolean).join(" · ")),
   );

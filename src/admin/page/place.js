@@ -2,10 +2,12 @@
 
 /** @typedef {{view: string, q: string, offset: number}} Place */
 
+export const currentFields = () => new URLSearchParams(location.hash.split("?").slice(1).join("?"));
+
 /** @returns {Place} */
 export function currentPlace() {
-  const [view = "", ...query] = location.hash.slice(1).split("?");
-  const fields = new URLSearchParams(query.join("?"));
+  const [view = ""] = location.hash.slice(1).split("?");
+  const fields = currentFields();
   const offset = Number(fields.get("offset"));
   return { view, q: fields.get("q") ?? "", offset: Number.isSafeInteger(offset) && offset > 0 ? offset : 0 };
 }

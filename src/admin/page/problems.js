@@ -1,5 +1,6 @@
 import { get } from "./api.js";
-import { folded, objectKey, problemDetail, source, stateBadge, table } from "./parts.js";
+import { h } from "./dom.js";
+import { clipped, folded, objectKey, problemDetail, source, stateBadge, table } from "./parts.js";
 import { listView } from "./view.js";
 
 const COLUMNS = [
@@ -7,6 +8,9 @@ const COLUMNS = [
   { title: "Verdict", class: "short" },
   { title: "Problems" },
 ];
+
+/** @param {import("./api.js").Source} object It has no rules to link to. */
+const staleSource = ({ kind, name }) => clipped(h("span", { class: "muted" }, kind), " ", name);
 
 export const problems = listView({
   name: "problems",
@@ -20,7 +24,11 @@ export const problems = listView({
       COLUMNS,
       items.map(({ object, verdict, problems }) => ({
         key: objectKey(object),
-        cells: [source(object), stateBadge(verdict), folded(problems.map(problemDetail), 3)],
+        cells: [
+          verdict === "stale" ? staleSource(object) : source(object),
+          stateBadge(verdict),
+          folded(problems.map(problemDetail), 3),
+        ],
       })),
     ),
 });

@@ -1,12 +1,9 @@
-// A request to explain, and how to make one up from a row.
+// A request to explain, as a button of a row and as a link.
 
 import { h } from "./dom.js";
+import { currentFields } from "./place.js";
 
-/** @import { Failure, Rule } from "./api.js" */
-
-/** @typedef {{url: string, method?: string, headers?: string, listener?: string}} Question */
-
-const CONDITION = / if (method|host|header|query) (?:(\S+) )?is (?:present|"([^"\\]*)")/g;
+/** @import { Failure, Question } from "./api.js" */
 
 /**
  * explain.js answers the click. It is not a link, since headers stay out of the URL.
@@ -21,32 +18,36 @@ export function explainButton(question) {
 }
 
 /**
- * A request that the rule is likely to match. A regex is followed only as far as it is literal.
- * @param {Rule} rule
- * @returns {Question}
- */
-export function questionForRule({ table, host, match }) {
-  const literal = match.startsWith("regex ") ? /\/[\w\-/.~%]*?(?=\.?[*+?{]|[^\w\-/.~%]|$)/ : /\/\S*/;
-  const path = literal.exec(match.split(" if ")[0] ?? "")?.[0] ?? "/";
-  const query = new URLSearchParams();
-  const headers = [];
-  let authority = host && host !== "*" ? host.replace(/^\*/, "any") : "any.invalid";
-  let method = "GET";
-  for (const [, subject, name = "", value = "any"] of match.matchAll(CONDITION)) {
-    if (subject === "method") method = value;
-    else if (subject === "host") authority = value;
-    else if (subject === "header") headers.push(`${name}: ${value}`);
-    else query.append(name.replaceAll('"', ""), value);
-  }
-  const url = `http://${authority}${path}${query.size ? `?${query}` : ""}`;
-  return { url, method, headers: headers.join("\n"), listener: table };
-}
-
-/**
  * @param {Failure} failure
  * @returns {Question | null} Null if the request was too broken to have an address.
  */
-export function questionForFailure({ method, scheme, host, path }) {
+export function questionForFailure({ method, scheme, host, path, listener }) {
   if (!host || !path?.startsWith("/")) return null;
-  return { url: `${scheme ?? "http"}://${host}${path}`, method: method ?? "GET" };
+  return { url: `${scheme ?? "http"}://${host}${path}`, method: method ?? "GET", listener };
+}
+
+/**
+ * Leaves out the parts of a request that often hold credentials: the headers, the user, the query
+ * and path parameters.
+ * @param {Question} question
+ */
+export function questionLink({ url, method, client, listener }) {
+  const plain = url
+    .replace(/^([^/]*\/\/)[^/]*@/, "$1")
+    .replace(/[?#].*/s, "")
+    .replace(/;[^/]*/g, "");
+  const fields = new URLSearchParams({ url: plain });
+  for (const [name, value] of Object.entries({ method, client, listener })) {
+    if (value) fields.set(name, value);
+  }
+  return `#explain?${fields}`;
+}
+
+/** @returns {Question | null} The question in the page's address. */
+export function linkedQuestion() {
+  const fields = currentFields();
+  const [url, method = "", client = "", listener] = ["url", "method", "client", "listener"].map(
+    (name) => fields.get(name) ?? "",
+  );
+  return url ? { url, method, client, listener } : null;
 }

@@ -6,15 +6,15 @@ import {
   code,
   hostName,
   ruleKey,
-  source,
+  ruleSources,
   stateWithProblems,
   table,
   tableBadge,
 } from "./parts.js";
-import { explainButton, questionForRule } from "./question.js";
+import { explainButton } from "./question.js";
 import { listView } from "./view.js";
 
-/** @import { Rule } from "./api.js" */
+/** @import { ListedRule } from "./api.js" */
 
 const COLUMNS = [
   { title: "Host and match" },
@@ -27,13 +27,13 @@ const COLUMNS = [
 export const routes = listView({
   name: "routes",
   title: "Routes",
-  searchHint: "Host, path, Service or object",
+  searchHint: "URL, host, path, Service or object",
   whenEmpty: "No route is served.",
   fetch: (query, signal) => get("page/routes", query, signal),
   draw: (rules) => table("Routes", COLUMNS, rules.map(row)),
 });
 
-/** @param {Rule} rule */
+/** @param {ListedRule} rule */
 function row(rule) {
   return {
     key: ruleKey(rule),
@@ -43,9 +43,9 @@ function row(rule) {
         clipped(rule.action.split("; ").map((share) => h("div", {}, share))),
         clipped(aside(rule.filters.join(" · "))),
       ],
-      source(rule.object),
+      ruleSources(rule),
       stateWithProblems(rule),
-      explainButton(questionForRule(rule)),
+      rule.example && explainButton(rule.example),
     ],
   };
 }

@@ -8,12 +8,12 @@ import {
   code,
   hostName,
   ruleKey,
-  source,
+  ruleSources,
   table,
   tableBadge,
   trafficCells,
 } from "./parts.js";
-import { explainButton, questionForRule } from "./question.js";
+import { explainButton } from "./question.js";
 import { Meter } from "./traffic.js";
 import { listView } from "./view.js";
 
@@ -32,7 +32,7 @@ export const splits = listView({
   fetch: (query, signal) => get("page/splits", query, signal),
   draw(items, nowMs) {
     const totals = items.flatMap(({ rule, shares }) =>
-      shares.map((share) => /** @type {const} */ ([shareKey(rule, share), share])),
+      shares.map((share, index) => /** @type {const} */ ([shareKey(rule, share, index), share])),
     );
     meter.add(nowMs, new Map(totals));
     return h(
@@ -78,8 +78,9 @@ const colour = (index) => `share-${index % COLOURS}`;
 /**
  * @param {Rule} rule
  * @param {Share} share
+ * @param {number} index Two shares may go to the same Service.
  */
-const shareKey = (rule, share) => `${ruleKey(rule)} ${share.action}`;
+const shareKey = (rule, share, index) => `${ruleKey(rule)} ${index} ${share.action}`;
 
 /**
  * @param {Split} split
@@ -91,7 +92,7 @@ function card({ rule, shares, status }, nowMs) {
     cells: [
       clipped(shareLabel(share.action, index)),
       h("b", {}, percent(share.percent)),
-      ...trafficCells(share, meter.rate(shareKey(rule, share))),
+      ...trafficCells(share, meter.rate(shareKey(rule, share, index))),
     ],
   }));
   return h(
@@ -101,8 +102,8 @@ function card({ rule, shares, status }, nowMs) {
       "header",
       {},
       h("div", {}, clipped(h("h2", {}, hostName(rule), tableBadge(rule))), clipped(code(rule.match))),
-      h("div", {}, source(rule.object)),
-      h("div", { class: "verdict" }, readiness(status), explainButton(questionForRule(rule))),
+      h("div", {}, ruleSources(rule)),
+      h("div", { class: "verdict" }, readiness(status), rule.example && explainButton(rule.example)),
     ),
     shareBar(shares),
     table(`Shares of ${hostName(rule)}`, COLUMNS, rows),

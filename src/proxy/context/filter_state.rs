@@ -56,6 +56,8 @@ pub(crate) struct FilterState {
 
     /// The routes with filters that a request with a body passed before its last route.
     pub(crate) earlier_routes: Vec<Rc<LocalRoute>>,
+    /// The shares of splits that sent the request on to another table.
+    pub(crate) rerouting_shares: Vec<Rc<LocalRoute>>,
     /// The routes that have response filters, in the order in which the request passed them.
     pub(crate) response_filter_routes: Vec<Rc<LocalRoute>>,
     /// Response edits that depend on the request, or on a branch that it took.

@@ -25,7 +25,7 @@ use tokio::time::Instant;
 use crate::proxy::error::failure::Failure;
 use crate::proxy::worker::generated_headers::X_REQUEST_ID;
 use crate::proxy::worker::routes::LocalRoute;
-use crate::telemetry::{LogEntry, Outcome, Sample, SpanContext, Tracer};
+use crate::telemetry::{FailedRequest, LogEntry, Outcome, Sample, SpanContext, Tracer};
 use crate::upstream::Endpoint;
 use crate::wire::RequestHead;
 use crate::wire::http1::NameCase;
@@ -175,10 +175,16 @@ impl RequestContext {
         route
             .map_or(&client.worker.unrouted, |route| &route.series)
             .record(&self.outcome);
+        if let Some(share) = route.filter(|route| route.is_share && !self.was_rerouted_by(route)) {
+            share.count_share(client.worker.index, &self.outcome);
+        }
         if self.has_failed() || self.span().is_some() {
             self.report(client, head, failure);
         }
         if let Some(filter_state) = &self.filter_state {
+            for share in &filter_state.rerouting_shares {
+                share.count_share(client.worker.index, &self.outcome);
+            }
             if let Some(details) = route.and_then(LocalRoute::details) {
                 details.record(
                     client.worker.index,
@@ -201,6 +207,12 @@ impl RequestContext {
         now
     }
 
+    /// The request stays on such a share if the other table has no rule for it.
+    fn was_rerouted_by(&self, share: &LocalRoute) -> bool {
+        let last = (self.filter_state.as_ref()).and_then(|state| state.rerouting_shares.last());
+        last.is_some_and(|last| std::ptr::eq(&**last, share))
+    }
+
     fn span(&self) -> Option<&SpanContext> {
         self.filter_state.as_ref()?.span.as_deref()
     }
@@ -216,7 +228,10 @@ impl RequestContext {
                 tracer.end(span, entry);
             }
             if self.has_failed() {
-                client.worker.metrics().failures.add(entry.into());
+                client.worker.metrics().failures.add(FailedRequest {
+                    request: entry.into(),
+                    listener: client.listener().name_and_table.clone(),
+                });
             }
         });
     }

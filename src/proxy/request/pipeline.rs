@@ -312,6 +312,9 @@ fn next_route(
             Ok(worker.routes.get(backend.ok_or(Failure::RuleRefused)?))
         }
         NextRoute::Table(table) => {
+            if let Some(share) = context.route.as_ref().filter(|one| one.is_share).cloned() {
+                context.filter_state().rerouting_shares.push(share);
+            }
             let host = (context.filter_state.as_mut()).and_then(|state| state.matched_as.take());
             let table = table.load();
             if table.has_oidc {

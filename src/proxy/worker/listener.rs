@@ -10,7 +10,9 @@ use tokio::sync::{SetOnce, watch};
 
 use super::drain::Drain;
 use super::limits::Limits;
-use crate::model::{Capture, HostPattern, HttpOptions, Listener, ListenerProtocol, Peers};
+use crate::model::{
+    Capture, HostPattern, HttpOptions, Listener, ListenerProtocol, Name, Peers, TableName,
+};
 use crate::proxy::error::start::StartError;
 use crate::proxy::tls::acceptor::TlsAcceptor;
 use crate::table::{Publisher, SharedTable, Table};
@@ -41,6 +43,7 @@ pub(crate) struct LocalListener {
     /// The listeners of `by_server_name` share it.
     pub(crate) drain: Rc<Drain>,
     pub(crate) by_server_name: BTreeMap<HostPattern, Rc<Self>>,
+    pub(crate) name_and_table: (Name, TableName),
 }
 
 impl SharedListener {
@@ -96,6 +99,7 @@ impl SharedListener {
             limits: limits.with(self.listener.limits),
             drain,
             by_server_name,
+            name_and_table: (self.listener.name.clone(), self.listener.table.clone()),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::options::Options;
 use super::timeouts::Timeouts;
 use crate::model::{Action, Filter, Rule};
 use crate::table::{NextRoute, Route};
-use crate::telemetry::{RouteSeries, RuleHistograms};
+use crate::telemetry::{Outcome, RouteSeries, RuleHistograms};
 use crate::upstream::{ExternalPools, Pool, Pools};
 
 /// A route that is unused for this many sweeps is evicted. That also removes deleted routes.
@@ -37,6 +37,8 @@ pub(crate) struct LocalRoute {
     pub(crate) denies_by_condition: bool,
     pub(crate) matches_again: bool,
     pub(crate) edits_request_headers: bool,
+    /// The route has counts of its own, as a share of a split.
+    pub(crate) is_share: bool,
     has_filters: bool,
     has_next_route: bool,
     was_used: Cell<bool>,
@@ -59,6 +61,13 @@ impl LocalRoute {
 
     pub(crate) fn details(&self) -> Option<&RuleHistograms> {
         self.route.filter_refs.as_ref()?.details.as_deref()
+    }
+
+    #[inline(never)]
+    pub(crate) fn count_share(&self, worker: usize, outcome: &Outcome) {
+        if let Some(counts) = self.route.share_counts.get() {
+            counts.record(worker, outcome);
+        }
     }
 
     pub(crate) fn action(&self) -> &Action {
@@ -120,6 +129,7 @@ impl LocalRoutes {
                 .any(|filter| matches!(filter, Filter::When(_)) && filter.can_deny()),
             matches_again: route.rule.filters.iter().any(Filter::matches_again),
             edits_request_headers: route.rule.filters.iter().any(Filter::edits_request_headers),
+            is_share: self.worker.is_some() && route.share_counts.get().is_some(),
             has_filters: !route.rule.filters.is_empty(),
             has_next_route: route.next_route.is_some(),
             was_used: Cell::new(true),

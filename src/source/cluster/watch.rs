@@ -17,7 +17,7 @@ use super::discovery::Discovery;
 use super::json::Json;
 use crate::api::Kind;
 use crate::source::backoff::backoff;
-use crate::telemetry::{ControlState, LastSync};
+use crate::telemetry::{ControlState, LastSync, Source, WatchErrors};
 
 /// The server is asked to end each watch this soon, so that a longer silence shows a dead
 /// connection. The next watch resumes where the last one ended.
@@ -77,6 +77,7 @@ struct Watch<D> {
     decode: D,
     position: Position,
     last_sync: LastSync,
+    errors: WatchErrors,
     silence_limit: Duration,
     failures: u32,
     last_error: String,
@@ -100,6 +101,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
     fn new(watcher: Watcher, collection: Collection, decode: D) -> Self {
         Self {
             last_sync: watcher.state.staleness.track(),
+            errors: watcher.state.source_errors.track(),
             watcher,
             collection,
             decode,
@@ -162,6 +164,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
                 let request = self.collection.watch(version, fastrand::u32(WATCH_SECONDS));
                 let request = request.map_err(kube::Error::BuildRequest)?;
                 let events = call(client.request_events(request)).await?;
+                self.errors.clear();
                 self.position = Position::Watching {
                     version: std::mem::take(version),
                     events: events.boxed(),
@@ -276,6 +279,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
     }
 
     fn fail(&mut self, error: &CallError) {
+        self.errors.clear();
         if let Position::Watching { opened, .. } = self.position
             && opened.elapsed() >= HEALTHY_AFTER
         {
@@ -315,6 +319,8 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
         let errors = &self.watcher.state.watch_errors;
         errors.fetch_add(1, Ordering::Relaxed);
         let error = error.to_string();
+        let message = format!("cannot watch {}: {error}", self.collection);
+        self.errors.set([(Source::ApiServer, message)]);
         if error != self.last_error {
             tracing::warn!("cannot watch {}, retrying: {error}", self.collection);
             self.last_error = error;

@@ -13,7 +13,7 @@ use super::{Files, version_now};
 use crate::manifest::walk::{self, ContentId, FileName, ListedFile};
 use crate::manifest::{Definition, FileError, read_file};
 use crate::source::Update;
-use crate::telemetry::ControlState;
+use crate::telemetry::{ControlState, Source};
 
 /// A file is read once it has stayed the same for this long.
 const DEBOUNCE: Duration = Duration::from_millis(30);
@@ -42,7 +42,7 @@ impl Files {
             events: Events::new(),
             by_real_path: HashMap::new(),
             broken: BTreeMap::new(),
-            unlisted: Vec::new(),
+            unlisted: BTreeMap::new(),
             next_poll: Instant::now(),
             pending: None,
             removed: HashMap::new(),
@@ -58,8 +58,8 @@ struct Watch {
     by_real_path: HashMap<Arc<Path>, FileName>,
     /// The files that do not parse, each with the error that was last logged.
     broken: BTreeMap<FileName, String>,
-    /// Paths that could not be listed.
-    unlisted: Vec<PathBuf>,
+    /// The paths that could not be listed, each with its error.
+    unlisted: BTreeMap<PathBuf, String>,
     next_poll: Instant,
     pending: Option<PendingDeletion>,
     /// The content of removed files, kept until the removal is sent. This lets a broken file keep
@@ -79,6 +79,7 @@ type Differences = Vec<(FileName, Option<ListedFile>)>;
 impl Watch {
     fn run(mut self, updates: &mpsc::Sender<Update>, state: &ControlState) {
         let last_sync = state.staleness.track();
+        let errors = state.source_errors.track();
         while !updates.is_closed() {
             let due = self.pending.as_ref().map(|pending| pending.due);
             let deadline = due.map_or(self.next_poll, |due| due.min(self.next_poll));
@@ -93,6 +94,7 @@ impl Watch {
             let has_read = self.reload(differences);
             let stale = self.broken.len() + self.unlisted.len();
             state.stale_files.store(stale as u64, Relaxed);
+            errors.set(self.errors());
             if stale == 0 {
                 last_sync.update();
             }
@@ -104,6 +106,13 @@ impl Watch {
                 }
             }
         }
+    }
+
+    fn errors(&self) -> impl Iterator<Item = (Source, String)> {
+        let broken = self.broken.iter().map(|(name, error)| (&*name.path, error));
+        let unlisted = self.unlisted.iter().map(|(path, error)| (&**path, error));
+        (broken.chain(unlisted))
+            .map(|(path, error)| (Source::Manifest(path.display().to_string()), error.clone()))
     }
 
     /// Whether what has been read must wait, because it deletes objects that may yet come back.
@@ -163,11 +172,12 @@ impl Watch {
         let mut kept = Vec::new();
         let logged = std::mem::take(&mut self.unlisted);
         for (path, error) in listing.errors {
-            if !logged.contains(&path) {
-                tracing::warn!("{}", FileError::io(&path, &error));
+            let message = FileError::io(&path, &error).to_string();
+            if !logged.contains_key(&path) {
+                tracing::warn!("{message}");
             }
             kept.extend((!walk::is_dangling(&error)).then(|| path.clone()));
-            self.unlisted.push(path);
+            self.unlisted.insert(path, message);
         }
         let is_gone = |name: &&FileName| {
             !listing.files.contains_key(name)

@@ -109,6 +109,7 @@ impl TlsKeyPair {
                 key: key.secret_der().to_vec(),
                 validity: validity.not_before.timestamp()..validity.not_after.timestamp() + 1,
                 namespace: None,
+                secret: None,
             }),
             not_before: time(validity.not_before),
             not_after: time(validity.not_after),

@@ -64,7 +64,11 @@ impl Secrets {
         let last_good = self.remove(&key);
         let Some(secret) = secret else { return };
         let (last_good, error) = match read_pair(&secret) {
-            Ok(pair) => (Some(Arc::new(pair)), None),
+            Ok(mut pair) => {
+                let name = format!("{}/{}", key.namespace, key.name);
+                Arc::make_mut(&mut pair.certificate).secret = Some(name.into());
+                (Some(Arc::new(pair)), None)
+            }
             Err(error) => (last_good, Some(error)),
         };
         if let Some(pair) = &last_good {
