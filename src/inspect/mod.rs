@@ -6,7 +6,7 @@ mod example_request;
 mod example_text;
 mod explain;
 mod explanation;
-mod filter_words;
+pub(crate) mod filter_words;
 mod lists;
 mod policies;
 mod query;
@@ -22,10 +22,11 @@ use std::sync::Arc;
 pub(crate) use explanation::Explanation;
 pub(crate) use query::ExplainQuery;
 pub(crate) use search::ListQuery;
+pub(crate) use shapes::certificate_summary;
 
-use crate::api::Finding;
+use crate::api::{Finding, Location};
 use crate::control::{SharedReports, Snapshot};
-use crate::model::{Action, Listener, TableName};
+use crate::model::{Action, Listener, Rule, TableName};
 use crate::proxy::{Limits, Listening, StartError};
 use crate::table::{NextRoute, Publisher, Table};
 use crate::telemetry::{Expiries, Metrics};
@@ -109,7 +110,7 @@ impl Inspector {
     }
 
     /// The listeners' tables, and the tables that their rules lead to.
-    fn tables(&self) -> BTreeMap<TableName, Arc<Table>> {
+    pub(crate) fn tables(&self) -> BTreeMap<TableName, Arc<Table>> {
         let mut tables = BTreeMap::new();
         let mut found = Vec::from_iter(
             self.listeners
@@ -132,6 +133,13 @@ impl Inspector {
             }
         }
         tables
+    }
+
+    /// Where a rule is written, if its object is from a file.
+    pub(crate) fn location_of(&self, rule: &Rule) -> Option<Location> {
+        let reports = self.reports.lock();
+        let report = shapes::report_of(&rule.origin, &reports)?;
+        report.object.meta().location.clone()
     }
 
     /// If a host has several certificates, the earliest expiry is used.

@@ -114,7 +114,7 @@ impl Term {
             return Vec::new();
         };
         let host = host.trim_end_matches('.').to_ascii_lowercase();
-        let mut routes = table.routes_for(&host);
+        let mut routes = table.routes_with_hosts(&host);
         if let Some(path) = normalise_path(url.path()).filter(|_| url.scheme().is_some()) {
             let winner = table.route(&Lookup {
                 host: &host,

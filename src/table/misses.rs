@@ -120,7 +120,10 @@ impl Table {
     }
 
     /// The rules that requests for this name are tried against, each with its host.
-    pub fn routes_for<'t>(&'t self, name: &str) -> Vec<(Option<HostPattern>, &'t Arc<Route>)> {
+    pub fn routes_with_hosts<'t>(
+        &'t self,
+        name: &str,
+    ) -> Vec<(Option<HostPattern>, &'t Arc<Route>)> {
         let patterns = Vec::from_iter(HostPattern::Exact(name.into()).with_wildcards());
         let (mut routes, mut fallback) = (Vec::new(), self.fallback.as_ref());
         for (host, owned) in self.hosts_open_to(name) {
