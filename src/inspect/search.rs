@@ -1,9 +1,11 @@
 //! Searches and pages a list of the admin page.
 
+use std::collections::BTreeSet;
+
 use http::{HeaderMap, Method, Uri};
 use serde_json::{Value, json};
 
-use crate::model::{HostPattern, normalise_path};
+use crate::model::normalise_path;
 use crate::table::{Lookup, Route, Table};
 
 const MAX_TERMS: usize = 16;
@@ -114,7 +116,7 @@ impl Term {
             return Vec::new();
         };
         let host = host.trim_end_matches('.').to_ascii_lowercase();
-        let mut routes = table.routes_with_hosts(&host);
+        let mut routes = table.routes_for(&host);
         if let Some(path) = normalise_path(url.path()).filter(|_| url.scheme().is_some()) {
             let winner = table.route(&Lookup {
                 host: &host,
@@ -124,15 +126,17 @@ impl Term {
                 headers: &HeaderMap::new(),
                 upgrade: None,
             });
-            routes.retain(|(_, route)| match route.rule.conditions.is_empty() {
-                true => winner.is_some_and(|winner| std::sync::Arc::ptr_eq(winner, route)),
+            routes.retain(|route| match route.rule.conditions.is_empty() {
+                true => winner.is_some_and(|winner| std::ptr::eq(&**winner, *route)),
                 false => route.matches_path(&path),
             });
         }
         // Without a scheme, any word with a dot would find the rules that take every host.
         if !self.text.contains("://") {
-            routes.retain(|(host, _)| host.as_ref().is_some_and(|host| *host != HostPattern::Any));
+            let of_any_host = table.routes_for("").into_iter().map(std::ptr::from_ref);
+            let of_any_host = BTreeSet::from_iter(of_any_host);
+            routes.retain(|route| !of_any_host.contains(&std::ptr::from_ref(*route)));
         }
-        routes.into_iter().map(|(_, route)| &**route).collect()
+        routes
     }
 }

@@ -119,37 +119,13 @@ impl Table {
         patterns.any(|pattern| pattern != HostPattern::Any && self.hosts.get(&pattern).is_some())
     }
 
-    /// The rules that requests for this name are tried against, each with its host.
-    pub fn routes_with_hosts<'t>(
-        &'t self,
-        name: &str,
-    ) -> Vec<(Option<HostPattern>, &'t Arc<Route>)> {
-        let patterns = Vec::from_iter(HostPattern::Exact(name.into()).with_wildcards());
-        let (mut routes, mut fallback) = (Vec::new(), self.fallback.as_ref());
-        for (host, owned) in self.hosts_open_to(name) {
-            let is_its = |one: &&HostPattern| {
-                self.hosts
-                    .get(one)
-                    .is_some_and(|own| std::ptr::eq(own, host))
-            };
-            let pattern = patterns.iter().find(is_its);
-            let allowed = (host.routes.iter())
-                .filter(|route| owned.is_none_or(|owned| owned.allows_fallback(route)));
-            routes.extend(allowed.map(|route| (pattern.cloned(), route)));
-            fallback = fallback.filter(|fallback| host.allows_fallback(fallback));
-            if !host.falls_through {
-                break;
-            }
-        }
-        routes.extend(fallback.map(|route| (None, route)));
-        routes
-    }
-
     /// The closest host comes first. It is listed even if none of its rules would match.
     fn on_similar_hosts(&self, request: &Lookup<'_>) -> Vec<Miss> {
+        let covering = Vec::from_iter(HostPattern::Exact(request.host.into()).with_wildcards());
         let edits = |pattern: &HostPattern| {
             let (name, asked) = match pattern {
                 HostPattern::Exact(name) => (name, request.host),
+                HostPattern::Wildcard(_) if covering.contains(pattern) => return None,
                 HostPattern::Wildcard(suffix) => (suffix, request.host.split_once('.')?.1),
                 HostPattern::Any => return None,
             };

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::failures::RecentFailures;
+use super::diagnosis::RecentFailures;
 use super::plain_text::PlainTextCallers;
 use super::resources::Resources;
 use super::route::RouteLabels;

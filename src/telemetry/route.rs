@@ -4,7 +4,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::counter::{Counter, KeyedCounters};
-use super::error_history::ErrorHistory;
+use super::diagnosis::ErrorHistory;
 use crate::model::{Origin, ServicePort, Zone};
 
 /// Upper bounds of the duration histogram.

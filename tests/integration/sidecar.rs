@@ -77,6 +77,12 @@ async fn the_sidecar_waits_for_a_key_pair_reloads_it_and_keeps_the_last_good_one
         std::fs::write(mount.path("tls.crt"), pem).unwrap();
         assert!(proxy.wait_for_log(cause).await.contains("last good"));
         assert!(is_served(&second).await);
+        eventually("the admin page's problem", async || {
+            let problems = proxy.api("/api/page/problems?q=tls.crt").await;
+            let message = &problems["items"][0]["problems"][0]["message"];
+            message.to_string().contains(cause)
+        })
+        .await;
     }
     assert_eq!(
         proxy

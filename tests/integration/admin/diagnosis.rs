@@ -17,7 +17,10 @@ async fn failing() -> Backend {
 /// The requests and the server errors of each share.
 async fn shares(proxy: &Proxy, host: &str) -> Value {
     let splits = proxy.api(&format!("/api/page/splits?q=%22{host}%22")).await;
-    let shares = splits["items"][0]["shares"].as_array().unwrap().iter();
+    // Knative adds a rule for its probes.
+    let mut all = splits["items"].as_array().unwrap().iter();
+    let split = all.find(|one| !one["rule"]["match"].to_string().contains(" if "));
+    let shares = split.unwrap()["shares"].as_array().unwrap().iter();
     (shares.map(|one| json!([one["requests"], one["serverErrors"]]))).collect()
 }
 
@@ -163,7 +166,7 @@ async fn every_suggested_request_reaches_its_own_rule() {
         r"/look/(?=.*z)\w+$",
         r"/wiki(/|$)(.*)",
         r"/opt/?x+y?",
-        r"/v[12]/thing",
+        r"/v[12]/thing$",
         r"/v1/thing.*",
     ];
     let routes = patterns.iter().enumerate().map(|(index, pattern)| {

@@ -3,7 +3,7 @@
 
 use std::sync::OnceLock;
 
-use super::{Counter, Outcome, RequestCounts};
+use crate::telemetry::{Counter, Outcome, RequestCounts};
 
 pub struct ShareCounts {
     workers: usize,

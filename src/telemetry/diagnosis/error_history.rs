@@ -7,7 +7,7 @@ const MAX_AGE: i64 = 300;
 
 /// One thread writes the history. A reader may see half an update, which the next reading corrects.
 #[derive(Default)]
-pub(super) struct ErrorHistory {
+pub(crate) struct ErrorHistory {
     /// The number of the request that failed last, counting from 1.
     last_request: AtomicU64,
     last_second: AtomicI64,
@@ -17,14 +17,14 @@ pub(super) struct ErrorHistory {
 
 impl ErrorHistory {
     #[cold]
-    pub(super) fn add(&self, request: u64, second: i64) {
+    pub(crate) fn add(&self, request: u64, second: i64) {
         self.bits.store(self.bits_at(request) | 1, Relaxed);
         self.last_request.store(request, Relaxed);
         self.last_second.store(second, Relaxed);
     }
 
     /// The errors among the last 16 of `requests`, if they are recent and at least a quarter.
-    pub(super) fn frequent_errors(&self, requests: u64, second: i64) -> u64 {
+    pub(crate) fn frequent_errors(&self, requests: u64, second: i64) -> u64 {
         let errors = u64::from(self.bits_at(requests).count_ones());
         let is_recent = second - self.last_second.load(Relaxed) <= MAX_AGE;
         match is_recent && errors * 4 >= requests.min(u16::BITS.into()) {

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 
-use super::RequestSummary;
 use crate::model::{Name, TableName};
+use crate::telemetry::RequestSummary;
 
 const KEPT_OF_EACH_CLASS: usize = 50;
 
