@@ -92,7 +92,7 @@ async fn a_share_that_leads_to_another_table_counts_its_requests_once() {
         "mapping",
         json!({"hosts": ["app.test"], "http": {"paths": [path]}}),
     );
-    let paths = json!([{"pathPrefix": "/", "splits": [share("v1", 100)]}]);
+    let paths = json!([{"splits": [share("v1", 100)]}]);
     let target = json!({"hosts": [inner], "visibility": "ClusterLocal", "http": {"paths": paths}});
     let without_target = format!("{alias}\n{mapping}{}", service("v1", &[&app]));
     let proxy = Proxy::start_with(&without_target, &crate::knative::FLAGS).await;
