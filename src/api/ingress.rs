@@ -4,7 +4,7 @@
 //! read it is left out, since an absent host or path would mean every host or path.
 
 use super::meta::METADATA_FIELDS;
-use super::{Annotation, Field, Finding, Meta};
+use super::{Annotation, Field, Finding, Kind, Meta};
 use crate::model::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,6 +56,7 @@ pub enum PathType {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum IngressBackend {
     Service(Name, PortRef),
+    TrafficRoute(Name),
     /// The reason is among the object's problems.
     Unusable,
 }
@@ -201,23 +202,37 @@ fn path(path: &Field<'_>, rule_is_valid: bool) -> Option<IngressPath> {
 }
 
 fn backend(backend: &Field<'_>) -> IngressBackend {
-    match backend.checked(|| service_backend(backend)) {
-        (Some((name, port)), true) => IngressBackend::Service(name, port),
+    match backend.checked(|| usable_backend(backend)) {
+        (Some(backend), true) => backend,
         _ => IngressBackend::Unusable,
     }
 }
 
-fn service_backend(backend: &Field<'_>) -> Option<(Name, PortRef)> {
+fn usable_backend(backend: &Field<'_>) -> Option<IngressBackend> {
     if !backend.is_present() {
         return None;
     }
     backend.allow_only(&["service", "resource", "serviceName", "servicePort"]);
     let resource = backend.get("resource");
-    if resource.is_present() {
-        let finding = Finding::error("UnsupportedBackend", "only a Service can be a backend");
-        resource.report(finding.fix("use a Service as the backend"));
+    if !resource.is_present() {
+        return service_backend(backend).map(|(name, port)| IngressBackend::Service(name, port));
+    }
+    let [group, kind] = ["apiGroup", "kind"].map(|name| resource.get(name).name());
+    let wanted = Kind::TrafficRoute;
+    if group.as_deref() != Some(wanted.group()) || kind.as_deref() != Some(wanted.name()) {
+        let message = "only a Service or a TrafficRoute can be a backend";
+        let fix = "use a Service, or the apiGroup gunwale.dev with the kind TrafficRoute";
+        resource.report(Finding::error("UnsupportedBackend", message).fix(fix));
         return None;
     }
+    resource.allow_only(&["apiGroup", "kind", "name"]);
+    if backend.get("service").is_present() || backend.get("serviceName").is_present() {
+        backend.invalid("has both a Service and a resource", "keep only one of them");
+    }
+    (resource.get("name").required().name()).map(IngressBackend::TrafficRoute)
+}
+
+fn service_backend(backend: &Field<'_>) -> Option<(Name, PortRef)> {
     if let Some(name) = backend.get("serviceName").name() {
         return Some((name, backend.get("servicePort").port_ref()?));
     }

@@ -11,12 +11,15 @@ use super::{Error, Options, OutgoingQueues, Source, install, system};
 use crate::api::{Finding, Kind, Object, ObjectKey, Severity};
 use crate::model::Name;
 use crate::source::{self, Store};
-use crate::translate::{HOST_NOT_OWNED, Mode, Report, Translator, UNREADABLE_REFERENCE};
+use crate::translate::{
+    HOST_NOT_OWNED, Mode, Report, TRAFFIC_ROUTE_NOT_FOUND, Translator, UNREADABLE_REFERENCE,
+};
 
 /// Another object must be created or repaired, which may happen after this object is written. For
 /// example, Helm applies a Middleware after the Ingress that names it.
-const WAITS_FOR_ANOTHER_OBJECT: [&str; 4] = [
+const WAITS_FOR_ANOTHER_OBJECT: [&str; 5] = [
     UNREADABLE_REFERENCE,
+    TRAFFIC_ROUTE_NOT_FOUND,
     "TargetNotFound",
     "PolicyNotFound",
     "InvalidPolicy",

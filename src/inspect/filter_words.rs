@@ -106,6 +106,8 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
             }
         }
         Filter::Label(_) | Filter::ReserveOidc => return None,
+        Filter::Delegate(delegation) => format!("hand it to {}", delegation.origin),
+        Filter::Measure(one) => format!("count it towards the rollout of {}", one.revision),
         Filter::LimitDuration(_) => "limit its duration".into(),
         Filter::SkipAccessLog => "leave it out of the access log".into(),
         Filter::SendProxyProtocol => "send a PROXY header".into(),

@@ -89,7 +89,8 @@ pub(super) fn effects(rule: &Rule) -> Vec<&str> {
     if rule.action == Action::Refuse && direct_response(rule).is_none() {
         return Vec::new();
     }
-    let reached = Filter::ungrouped(&rule.filters)
+    let delegated = (rule.action.delegation().into_iter()).flat_map(|(_, only)| &only.filters);
+    let reached = Filter::ungrouped(rule.filters.iter().chain(delegated))
         .into_iter()
         .take_while(|filter| !matches!(filter, Filter::Respond(_)));
     let mut effects = Vec::new();
@@ -156,6 +157,11 @@ fn path(path: &PathMatch) -> String {
 }
 
 fn action(action: &Action, model: Option<&Model>) -> String {
+    if let Some((delegation, only)) = action.delegation() {
+        let origin = delegation.origin.to_string();
+        let inner = self::action(&only.action, model);
+        return format!("{} ({inner})", origin.escape_debug());
+    }
     match action {
         Action::Forward(to) => backend(to, model),
         Action::Split(shares) => {

@@ -40,6 +40,36 @@ pub struct ForwardOptions {
     pub http1: Http1Options,
 }
 
+impl ForwardOptions {
+    /// Takes each option from `top` if it is set there. The limits on a response's time go together, and
+    /// so do the options of retries.
+    pub fn overlay(&self, top: &Self) -> Self {
+        let times = if top.reply_timeout.is_some() {
+            top
+        } else {
+            self
+        };
+        let has_retries = top.retries.is_some() || top.retry.is_some();
+        let retries = if has_retries { top } else { self };
+        Self {
+            upload_timeout: top.upload_timeout.or(self.upload_timeout),
+            connect_timeout: top.connect_timeout.or(self.connect_timeout),
+            send_timeout: top.send_timeout.or(self.send_timeout),
+            stream_idle_timeout: top.stream_idle_timeout.or(self.stream_idle_timeout),
+            reply_timeout: times.reply_timeout,
+            total_timeout: times.total_timeout,
+            attempt_timeout: times.attempt_timeout,
+            attempt_ends_at_headers: times.attempt_ends_at_headers,
+            retries: retries.retries,
+            retry: retries.retry.clone(),
+            http1: match top.http1 == Http1Options::default() {
+                true => self.http1,
+                false => top.http1,
+            },
+        }
+    }
+}
+
 /// How a rule uses its HTTP/1 connections to a backend.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Http1Options {
@@ -238,7 +268,7 @@ impl Rule {
     }
 
     /// The filters that keep some requests from the backend. The auth server of one weighted
-    /// backend counts too.
+    /// backend counts too, and so do the filters of an object that the rule delegates to.
     pub fn access_controls(&self) -> impl Iterator<Item = &Filter> {
         let shares = match &self.action {
             Action::Split(shares) => &shares[..],
@@ -246,7 +276,7 @@ impl Rule {
         };
         let of_shares = (shares.iter().flat_map(|share| &share.filters))
             .filter(|filter| matches!(filter, Filter::ExtAuthz(_)));
-        let own = self.filters.iter().filter(|one| one.controls_access());
+        let own = (self.own_and_delegated_filters()).filter(|one| one.controls_access());
         own.chain(of_shares)
     }
 

@@ -56,7 +56,7 @@ impl TestedNames {
 
 /// Asks for a certificate of any CA that some rule accepts.
 pub(super) fn optional_client_policy(routes: &[Arc<Route>]) -> Option<Arc<ClientPolicy>> {
-    let filters = routes.iter().flat_map(|route| &route.rule.filters);
+    let filters = (routes.iter()).flat_map(|route| route.rule.own_and_delegated_filters());
     let mut all = Vec::from_iter(
         filters
             .flat_map(Filter::nested)

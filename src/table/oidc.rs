@@ -32,8 +32,9 @@ impl OidcEndpoints {
         for rule in routes.iter().map(|route| &route.rule) {
             let path = || PathMatch::Prefix(Oidc::PATH_PREFIX.trim_end_matches('/').into());
             let is_rerouted = matches!(rule.action, Action::Reroute(_));
-            if rule.filters == [Filter::ReserveOidc] && seen.insert((None, &rule.origin.namespace))
-            {
+            let is_reserved =
+                (rule.own_and_delegated_filters()).any(|filter| *filter == Filter::ReserveOidc);
+            if is_reserved && seen.insert((None, &rule.origin.namespace)) {
                 let route = compile(Rule::refusing(rule.origin.clone(), path()));
                 all.push(Self {
                     client: None,
@@ -41,7 +42,7 @@ impl OidcEndpoints {
                     is_rerouted,
                 });
             }
-            for filter in rule.filters.iter().flat_map(Filter::nested) {
+            for filter in rule.own_and_delegated_filters().flat_map(Filter::nested) {
                 if let Filter::Identify(methods) = filter
                     && let Some(client) = &methods.oidc
                     && seen.insert((Some(client.id()), &rule.origin.namespace))

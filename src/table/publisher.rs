@@ -14,8 +14,8 @@ use super::{
 };
 use crate::catch_panic::catch_panic;
 use crate::model::{
-    Action, Backend, Change, Filter, ForwardOptions, Host, HostPattern, MAX_REGEX_SIZE, Origin,
-    PathMatch, Rule, Search, TableName, WeightedBackend,
+    Action, Backend, Change, Delegation, Filter, ForwardOptions, Host, HostPattern, MAX_REGEX_SIZE,
+    Origin, PathMatch, Rule, Search, TableName, WeightedBackend,
 };
 use crate::telemetry::Metrics;
 
@@ -226,10 +226,15 @@ impl Publisher {
             Filter::Label(labels) => Some(self.metrics.details(&rule.origin, labels)),
             _ => None,
         });
-        (!subrequest_routes.is_empty() || details.is_some()).then(|| {
+        let revision = rule.filters.iter().find_map(|filter| match filter {
+            Filter::Measure(one) => Some(self.metrics.revision(&one.owner, &one.revision)),
+            _ => None,
+        });
+        (!subrequest_routes.is_empty() || details.is_some() || revision.is_some()).then(|| {
             FilterRefs {
                 subrequest_routes,
                 details,
+                revision,
             }
             .into()
         })
@@ -259,11 +264,20 @@ impl Publisher {
                 action: backend.action.clone(),
                 conditions: Vec::new(),
                 path: rule.path.clone(),
-                forward_options: rule.forward_options.clone(),
+                forward_options: forward_options_of(backend, rule),
                 origin: rule.origin.clone(),
             };
             (backend.weight, self.compile_route(Arc::new(rule)))
         });
         NextRoute::Split(Split::new(routes.collect(), self.metrics.workers.len()))
+    }
+}
+
+fn forward_options_of(backend: &WeightedBackend, rule: &Rule) -> Option<Arc<ForwardOptions>> {
+    let delegation = Delegation::among(&backend.filters);
+    let delegated = delegation.and_then(|one| one.forward_options.as_ref());
+    match (delegated, &rule.forward_options) {
+        (Some(delegated), Some(own)) => Some(delegated.overlay(own).into()),
+        (delegated, own) => own.as_ref().or(delegated).cloned(),
     }
 }

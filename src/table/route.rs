@@ -8,7 +8,7 @@ use super::{Lookup, SharedTable, Slot, Split};
 use crate::model::{
     Action, Backend, Condition, Filter, PathMatch, Rule, Search, ValueMatch, decode_symbols,
 };
-use crate::telemetry::{RouteMetrics, RuleHistograms};
+use crate::telemetry::{RevisionMetrics, RouteMetrics, RuleHistograms};
 use crate::upstream::Service;
 
 /// A rule, with its Service, metrics and other references resolved.
@@ -33,6 +33,7 @@ pub struct FilterRefs {
     /// A route to each backend that a filter calls, such as an auth server.
     pub subrequest_routes: Box<[Arc<Route>]>,
     pub details: Option<Arc<RuleHistograms>>,
+    pub revision: Option<Arc<RevisionMetrics>>,
 }
 
 /// How to find the next route, to which this route delegates the request.

@@ -9,10 +9,11 @@ use parking_lot::Mutex;
 use super::failures::RecentFailures;
 use super::plain_text::PlainTextCallers;
 use super::resources::Resources;
+use super::revision::RevisionMetrics;
 use super::route::RouteLabels;
 use super::trace::SpanCounts;
 use super::{ControlState, Counter, NginxLabels, RouteMetrics, RuleHistograms, Totals};
-use crate::model::{HostPattern, Labels, Origin, ServicePort};
+use crate::model::{HostPattern, Labels, Name, Origin, ServicePort};
 
 /// Everything that `/metrics` shows. Each worker writes its own counters, which a scrape sums.
 pub struct Metrics {
@@ -33,6 +34,7 @@ pub struct Metrics {
     pub(super) ready_endpoints: Mutex<BTreeMap<ServicePort, usize>>,
     routes: Mutex<Registry<RouteLabels, RouteMetrics>>,
     pub(super) details: Mutex<Registry<(Origin, Arc<Labels>), RuleHistograms>>,
+    revisions: Mutex<Registry<(Origin, Name), RevisionMetrics>>,
     /// The counts are set only while tracing is on.
     pub(super) spans: OnceLock<Arc<SpanCounts>>,
 }
@@ -122,6 +124,7 @@ impl Metrics {
             ready_endpoints: Mutex::default(),
             routes: Mutex::default(),
             details: Mutex::default(),
+            revisions: Mutex::default(),
             spans: OnceLock::new(),
         })
     }
@@ -141,6 +144,11 @@ impl Metrics {
         self.details
             .lock()
             .get((origin.clone(), labels.clone()), make)
+    }
+
+    pub fn revision(&self, owner: &Origin, revision: &Name) -> Arc<RevisionMetrics> {
+        let make = |_| RevisionMetrics::new(self.workers.len());
+        (self.revisions.lock()).get((owner.clone(), revision.clone()), make)
     }
 
     /// `None` removes the series of a port that no route uses any more.

@@ -15,6 +15,7 @@ mod plain_text;
 mod process_log;
 mod prometheus;
 mod resources;
+mod revision;
 mod route;
 mod staleness;
 mod summary;
@@ -30,6 +31,7 @@ pub use metrics::{Expiries, Metrics, RateLimitMetrics, WorkerMetrics};
 pub use nginx::NginxLabels;
 pub use plain_text::PlainTextCaller;
 pub use process_log::ProcessLog;
+pub use revision::{RevisionCounts, RevisionMetrics};
 pub use route::{
     AUTH_FAILED, BUCKET_MICROS, Outcome, RequestCounts, RouteMetrics, RouteSeries, Totals,
 };

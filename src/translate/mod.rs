@@ -34,6 +34,7 @@ pub use core::options::{
     RoutingOptions, ZoneOptions,
 };
 pub use core::output::{ProviderAccess, Report, Translation};
+pub use core::route_backends::TRAFFIC_ROUTE_NOT_FOUND;
 pub use core::services::{EndpointFollower, TranslatedPort};
 pub use core::static_config::{FileContent, StaticConfig, StaticDependencies, StaticInputs};
 pub use core::system::{SystemInfo, SystemQuery};
@@ -83,6 +84,7 @@ impl Translator {
                 services: Services::new(&options),
                 secrets: Secrets::new(options.mode),
                 ledger: BudgetUsage::new(options.routing.budgets),
+                route_backends: Default::default(),
                 now: Timestamp::MIN,
                 options,
             },
@@ -152,11 +154,18 @@ impl Translator {
         if !Arc::ptr_eq(global_access, &access_before) {
             self.gateways.plan_all_again();
         }
+        for key in std::mem::take(&mut self.routing.changed_backends) {
+            self.gateways.plan_users_again(&key);
+        }
         let mandatory = Mandatory {
             route_policies: policies,
             global_access,
         };
         rules.extend(self.gateways.translate(mandatory, cache, &mut output));
+        if !cache.services.system.has_queries() {
+            let is_used = |key: &ObjectKey| self.gateways.has_users(key);
+            self.routing.report_nameless(&is_used, cache, &mut output);
+        }
         if let Role::Outbound(options) = &cache.options.routing.role {
             let merged = self.gateways.mesh.merge(options.own_namespace.as_ref());
             for (service, of_ports) in merged {
@@ -332,7 +341,7 @@ impl Translator {
         wakes.into_iter().flatten().min()
     }
 
-    /// The revisions whose errors must be counted.
+    /// The revisions whose errors or slow responses must be counted.
     pub fn canary_revisions(&self) -> impl Iterator<Item = &CanaryRevision> {
         self.routing.traffic_routes.canary_revisions()
     }

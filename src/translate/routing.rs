@@ -16,7 +16,7 @@ use super::ingress::{self, Controller, Upstreams};
 use super::knative::{self, Knative};
 use super::policy::compiled::{Policies, TargetState};
 use super::sidecar::{egress, outbound};
-use super::traffic_route::{self, TrafficRoutes};
+use super::traffic_route::{self, NO_DOMAIN, TrafficRoutes};
 use super::{Options, Report, Role, RoutingOptions, Translation};
 use crate::api::{Ingress, IngressClass, Kind, Object, ObjectKey};
 use crate::catch_panic::catch_panic;
@@ -35,6 +35,10 @@ pub(super) struct Routing {
     objects: BTreeMap<ObjectKey, Object>,
     pub(super) hosts: Hosts,
     pub(super) traffic_routes: TrafficRoutes,
+    /// The TrafficRoutes whose referring Gateway API routes must be planned again.
+    pub(super) changed_backends: BTreeSet<ObjectKey>,
+    /// The TrafficRoutes that have no host, each with whether another route has it as a backend.
+    nameless: BTreeMap<ObjectKey, bool>,
     knative: Knative,
     pub(super) controller: Controller,
     upstreams: Upstreams,
@@ -144,6 +148,7 @@ impl Routing {
                 return changes;
             }
             to_plan = self.hosts.resolve_owners(now, &mut self.to_report);
+            to_plan.append(&mut self.to_plan);
             to_plan.extend(self.upstreams.settle(
                 &self.hosts,
                 &self.objects,
@@ -178,11 +183,49 @@ impl Routing {
                 let plans = [self.hosts.plan(&key), plan.as_ref()];
                 (self.upstreams).note_plans(&key, self.objects.get(&key), plans);
             }
+            if key.kind == Kind::TrafficRoute && cache.options.routing.role.is_edge() {
+                self.set_backend(&key, plan.as_ref(), cache);
+            }
             let mut newer = self.hosts.newer_claimants(&key);
             self.hosts.set(&key, plan, cache);
             newer.extend(self.hosts.newer_claimants(&key));
             queue.extend(newer.into_iter().map(|key| self.with_age(key)));
             self.to_report.insert(key);
+        }
+    }
+
+    /// Offers a TrafficRoute to other routes. The Ingresses that name it are planned in the next round.
+    fn set_backend(&mut self, key: &ObjectKey, plan: Option<&Plan>, cache: &mut Cache) {
+        let action = plan.and_then(|plan| self.traffic_routes.as_backend(plan));
+        let entry = self.objects.contains_key(key).then_some(action);
+        if cache.route_backends.set(key, entry) {
+            self.to_plan
+                .extend(referring_ingresses(&self.hosts, key).cloned());
+            self.changed_backends.insert(key.clone());
+        }
+        match plan.is_some_and(|plan| plan.findings.iter().any(|one| one.reason == NO_DOMAIN)) {
+            true => _ = self.nameless.entry(key.clone()).or_default(),
+            false => _ = self.nameless.remove(key),
+        }
+    }
+
+    /// A TrafficRoute needs no host while it is a backend. That is known only after Gateway API's
+    /// routes are planned, which `is_used_by_gateways` stands for.
+    pub(super) fn report_nameless(
+        &mut self,
+        is_used_by_gateways: &dyn Fn(&ObjectKey) -> bool,
+        cache: &Cache,
+        output: &mut Translation,
+    ) {
+        let mut changed = Vec::new();
+        for (key, was_used) in &mut self.nameless {
+            let is_used =
+                is_used_by_gateways(key) || referring_ingresses(&self.hosts, key).next().is_some();
+            changed.extend((std::mem::replace(was_used, is_used) != is_used).then(|| key.clone()));
+        }
+        for key in changed {
+            let report = self.report(&key, &cache.options, cache.now);
+            output.reports.insert(key, report);
         }
     }
 
@@ -316,7 +359,10 @@ impl Routing {
     }
 
     fn report(&mut self, key: &ObjectKey, options: &Options, now: Timestamp) -> Option<Report> {
-        let (findings, object) = (self.hosts.findings(key)?, self.objects.get(key)?.clone());
+        let (mut findings, object) = (self.hosts.findings(key)?, self.objects.get(key)?.clone());
+        if self.nameless.get(key) == Some(&true) {
+            findings.retain(|finding| finding.reason != NO_DOMAIN);
+        }
         if key.namespace.is_empty() && findings.is_empty() {
             // This object is only a placeholder for a ConfigMap that was not named.
             return None;
@@ -335,6 +381,14 @@ impl Routing {
             outcome,
         })
     }
+}
+
+fn referring_ingresses<'h>(
+    hosts: &'h Hosts,
+    route: &ObjectKey,
+) -> impl Iterator<Item = &'h ObjectKey> + use<'h> {
+    let users = hosts.users(route).map(|plan| &plan.key);
+    users.filter(|key| key.kind == Kind::Ingress)
 }
 
 fn as_ingress(object: Option<&Object>) -> Option<&Ingress> {

@@ -131,6 +131,40 @@ async fn an_edit_that_cannot_be_assigned_leaves_the_last_good_split() {
     assert!(shop.readiness().0.starts_with("True"));
 }
 
+#[tokio::test]
+async fn a_route_that_is_only_a_backend_rolls_back_on_every_replica() {
+    let ns = Namespace::new();
+    let shop = Shop::new(&ns, &ns);
+    let pods = ns.install(VALUES);
+    let mut ingress = ns.ingress("front", SHOP);
+    ingress["spec"]["rules"][0]["http"]["paths"][0]["backend"] =
+        json!({"resource": {"apiGroup": "gunwale.dev", "kind": "TrafficRoute", "name": "shop"}});
+    ns.apply(ingress);
+    let mut route = shop.route("shop");
+    route["spec"]["domain"].take();
+    route["spec"]["public"] = false.into();
+    route["spec"]["rollout"] = json!({
+        "duration": "1h", "abortAboveErrorPercent": 5,
+        "abortAboveLatency": "30500ms", "latencyPercentile": 99.9,
+    });
+    ns.apply(route);
+    shop.until_split(&pods, split([("shop-1", 100)])).await;
+    assert!(shop.status()["domain"].is_null());
+    shop.deploy(2);
+    shop.until_split(&pods, split([("shop-1", 95), ("shop-2", 5)]))
+        .await;
+
+    let mut client = Client::connect(pods[0].http).await.unwrap();
+    until("the condition", "False RevisionAborted", async || {
+        for _ in 0..100 {
+            client.get(SHOP, "/fail/shop-2").await.unwrap();
+        }
+        shop.readiness().0
+    })
+    .await;
+    shop.until_split(&pods, split([("shop-1", 100)])).await;
+}
+
 fn start_load(pods: &[Pod]) -> Load {
     let mut load = Load::new(SHOP);
     for pod in pods {

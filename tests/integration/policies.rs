@@ -16,6 +16,7 @@ mod settings;
 mod sidecars;
 mod sign_in;
 mod tokens;
+mod traffic_route_backends;
 
 use std::net::SocketAddr;
 

@@ -39,6 +39,21 @@ fn validated_spec() -> Value {
             json!({"minimum": 0, "maximum": 100}),
         ),
         (
+            "/rollout/properties/abortAboveLatency".to_owned(),
+            json!({"maxLength": 32, "pattern": "^[1-9][0-9]*(ms|s|m)$"}),
+        ),
+        (
+            "/rollout/properties/latencyPercentile".to_owned(),
+            json!({"minimum": 1, "maximum": 100}),
+        ),
+        (
+            "/rollout".to_owned(),
+            json!({"x-kubernetes-validations": [rule(
+                "!has(self.latencyPercentile) || has(self.abortAboveLatency)",
+                "latencyPercentile needs abortAboveLatency",
+            )]}),
+        ),
+        (
             "/traffic".to_owned(),
             json!({
                 "minItems": 1, "maxItems": MAX_TARGETS,
@@ -68,6 +83,10 @@ fn validated_spec() -> Value {
     ] {
         extend(spec["properties"].pointer_mut(&place).unwrap(), more);
     }
+    spec["x-kubernetes-validations"] = json!([rule(
+        "!has(self.public) || self.public || !(has(self.domain) || has(self.tls))",
+        "a route with public: false can have neither domain nor tls",
+    )]);
     spec
 }
 

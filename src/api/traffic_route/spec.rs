@@ -7,6 +7,7 @@ use crate::api::{Field, PortRef, Quoted, Time};
 use crate::model::Name;
 
 pub(super) const MAX_TARGETS: usize = 32;
+const DEFAULT_PERCENTILE: f64 = 95.0;
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -19,6 +20,9 @@ pub struct Spec {
     /// The public host name. The default is {name}.{namespace} under the install's route domain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub domain: Option<Name>,
+    /// If it is false, the route has no public host. An Ingress or an HTTPRoute can still use it as a backend.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub public: Option<bool>,
     /// The name or number of the revisions' port. It is optional if they have only one port.
     #[serde(default, skip_serializing_if = "PortRef::is_unspecified")]
     #[cfg_attr(test, schemars(schema_with = "super::crd::int_or_string"))]
@@ -53,6 +57,13 @@ pub struct Rollout {
     /// If a new revision fails more than this percentage of its requests, it loses its traffic.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub abort_above_error_percent: Option<Percentage>,
+    /// If a new revision takes longer than this to respond at latencyPercentile, it loses its traffic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
+    pub abort_above_latency: Option<Time>,
+    /// The percentage of responses that must come within abortAboveLatency. The default is 95.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latency_percentile: Option<Percentage>,
     /// Pauses the rollout, and keeps the current traffic split.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
@@ -126,11 +137,29 @@ impl Target {
 
 impl Spec {
     pub(super) fn decode(spec: &Field<'_>) -> Self {
-        spec.allow_only(&["className", "domain", "port", "tls", "rollout", "traffic"]);
+        spec.allow_only(&[
+            "className",
+            "domain",
+            "public",
+            "port",
+            "tls",
+            "rollout",
+            "traffic",
+        ]);
         let (tls, rollout) = (spec.get("tls"), spec.get("rollout"));
         tls.allow_only(&["secretName"]);
         let secret = tls.if_present(|tls| tls.get("secretName").required().name());
+        let public = spec.get("public").flag();
+        for field in ["domain", "tls"].map(|name| spec.get(name)) {
+            if public == Some(false) && field.is_present() {
+                field.invalid(
+                    "is set, but public is false",
+                    "remove one of the two fields",
+                );
+            }
+        }
         Self {
+            public,
             class_name: spec.get("className").name(),
             domain: spec.get("domain").name(),
             domain_line: spec.get("domain").line(),
@@ -188,8 +217,23 @@ fn decode_traffic(traffic: &Field<'_>) -> Vec<Target> {
 }
 
 impl Rollout {
+    pub fn can_abort(&self) -> bool {
+        self.abort_above_error_percent.is_some() || self.abort_above_latency.is_some()
+    }
+
+    pub fn percentile(&self) -> f64 {
+        self.latency_percentile
+            .map_or(DEFAULT_PERCENTILE, |one| one.0)
+    }
+
     fn decode(rollout: &Field<'_>) -> Self {
-        rollout.allow_only(&["duration", "abortAboveErrorPercent", "paused"]);
+        rollout.allow_only(&[
+            "duration",
+            "abortAboveErrorPercent",
+            "abortAboveLatency",
+            "latencyPercentile",
+            "paused",
+        ]);
         let field = rollout.get("duration");
         let duration: Option<Time> = field.parse("a time with its unit, such as 90s or 1h30m");
         if duration.is_some_and(|Time(time)| time > MAX_DURATION) {
@@ -202,7 +246,28 @@ impl Rollout {
                 .contains(&number)
                 .then_some(Percentage(number))
         };
+        let (latency, percentile) = (
+            rollout.get("abortAboveLatency"),
+            rollout.get("latencyPercentile"),
+        );
+        if percentile.is_present() && !latency.is_present() {
+            percentile.invalid(
+                "has no effect without abortAboveLatency",
+                "add abortAboveLatency, or remove this field",
+            );
+        }
+        let time = |text: &str| {
+            let time: Time = text.parse().ok()?;
+            (Duration::from_millis(1)..=MAX_DURATION)
+                .contains(&time.0)
+                .then_some(time)
+        };
         Self {
+            abort_above_latency: latency
+                .parse_with("a time above zero with its unit, such as 500ms or 2s", time),
+            latency_percentile: percentile.parse_with("a number from 1 to 100", |text: &str| {
+                percentage(text).filter(|one| one.0 >= 1.0)
+            }),
             duration: duration.filter(|Time(time)| *time <= MAX_DURATION),
             abort_above_error_percent: limit
                 .parse_with("a number from 0 to 100, without a % sign", percentage),

@@ -5,6 +5,7 @@ mod affinity;
 mod authentication;
 mod conditional;
 mod cors;
+mod delegation;
 mod duration;
 mod ext_authz;
 mod group;
@@ -31,6 +32,7 @@ pub use affinity::{Affinity, AffinitySource, Failover, HashMethod, Hashing, Issu
 pub use authentication::{ApiKeys, Authentication, KeyDigest};
 pub use conditional::{Branch, DirectResponse, LogLine, SplitPreference, Test};
 pub use cors::{Allowed, Cors};
+pub use delegation::{Delegation, Measurement};
 pub use duration::{DurationLimit, DurationScope, GrpcTimeout};
 pub use ext_authz::{CopiedHeaders, ExtAuthz, ExtAuthzOptions, ExtAuthzProtocol};
 pub use header_edit::{
@@ -126,7 +128,10 @@ pub enum Filter {
     /// Begins a TCP stream with a PROXY header.
     SendProxyProtocol,
     LimitDuration(Arc<DurationLimit>),
+    /// [`super::Action::delegate`] makes this filter.
+    Delegate(Arc<Delegation>),
 
+    Measure(Arc<Measurement>),
     Label(Arc<Labels>),
     SkipAccessLog,
 }
@@ -206,6 +211,8 @@ impl Filter {
             | Self::Mirror(_)
             | Self::SendProxyProtocol
             | Self::LimitDuration(_)
+            | Self::Delegate(_)
+            | Self::Measure(_)
             | Self::Label(_)
             | Self::SkipAccessLog => false,
         }
@@ -270,6 +277,8 @@ impl Filter {
             | Self::Mirror(_)
             | Self::SendProxyProtocol
             | Self::LimitDuration(_)
+            | Self::Delegate(_)
+            | Self::Measure(_)
             | Self::Label(_)
             | Self::SkipAccessLog => false,
         }

@@ -10,13 +10,14 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use tokio::time::Instant;
 
 use super::affinity::Session;
+use super::measurement::MeasuredRequest;
 use super::pinning::HashedKey;
 use super::rate_limit::RateLimitHeaders;
 use super::variables::MAX_TEXT;
 use super::whole_body::WholeBody;
 use crate::model::{
-    BandwidthLimit, Compression, ErrorPages, Failover, HeaderEdit, Name, Origin, Policy,
-    ResponseHeaderEdit, Shared, SplitPreference,
+    BandwidthLimit, Compression, Delegation, ErrorPages, Failover, HeaderEdit, Name, Origin,
+    Policy, ResponseHeaderEdit, Shared, SplitPreference,
 };
 use crate::proxy::error::failure::Failure;
 use crate::proxy::oidc::CookieJar;
@@ -40,6 +41,8 @@ pub(crate) struct FilterState {
     pub(crate) matched_as: Option<Name>,
     /// The host whose rule the request has reached through an alias.
     pub(crate) aliased_host: Option<Name>,
+    /// The object that the request's rule has handed it to.
+    pub(crate) delegation: Option<Arc<Delegation>>,
 
     /// The headers before any filter edited them. They are kept only if a backend may redirect.
     pub(crate) received_headers: Option<Box<HeaderMap>>,
@@ -115,6 +118,7 @@ pub(crate) struct FilterState {
     pub(crate) compressible: Option<Arc<Compression>>,
     pub(crate) sends_proxy_protocol: bool,
     pub(crate) skips_access_log: bool,
+    pub(crate) measured: Option<Box<MeasuredRequest>>,
     /// The span, if the request is sampled for tracing.
     pub(crate) span: Option<Box<SpanContext>>,
     /// If set, the request is served by `request::body_filters` instead of the fast path.

@@ -7,6 +7,7 @@ pub(crate) mod credentials;
 pub(crate) mod custom_log;
 pub(crate) mod filter_state;
 pub(crate) mod forwarded;
+pub(crate) mod measurement;
 pub(crate) mod pinning;
 pub(crate) mod rate_limit;
 pub(crate) mod real_ip;
@@ -185,6 +186,9 @@ impl RequestContext {
                     &head.method,
                     &self.sample(client, head),
                 );
+            }
+            if let Some(measured) = &filter_state.measured {
+                measured.record(self, client.worker.index);
             }
             if filter_state.skips_access_log {
                 return now;

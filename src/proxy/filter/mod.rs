@@ -28,9 +28,7 @@ use futures_util::future::LocalBoxFuture;
 use http::header::LOCATION;
 use http::{HeaderMap, StatusCode};
 
-use crate::model::{
-    ApplyWhen, Backend, BodyFilter, Filter, HeaderEdit, Name, Origin, Redirect, Value,
-};
+use crate::model::{ApplyWhen, Backend, BodyFilter, Filter, HeaderEdit, Name, Origin, Value};
 use crate::proxy::context::RequestContext;
 use crate::proxy::context::connection::ConnectionInfo;
 use crate::proxy::context::filter_state::{FilterState, MirrorRequest};
@@ -120,7 +118,7 @@ pub(crate) fn apply<'filter: 'ctx, 'ctx>(
         // These filters decide whether the request goes on.
         Filter::RedirectToHttps(_) if ctx.context.client_info.used_tls => {}
         Filter::RedirectToHttps(status) => {
-            let url = rewrite::location(&Redirect::to_https(*status), ctx.variables())?;
+            let url = rewrite::https_location(*status, ctx.variables())?;
             return done(ctx.redirect(*status, url)?);
         }
         Filter::Deny => return Err(Failure::Forbidden("no rule allows it")),
@@ -204,6 +202,7 @@ pub(crate) fn apply<'filter: 'ctx, 'ctx>(
                 Some(Err(failure)) => failure,
             }
         }
+        Filter::Delegate(delegation) => ctx.state().delegation = Some(delegation.clone()),
         Filter::SetVariable(name, value) => {
             let value = ctx.variables().bytes(value)?;
             ctx.state().count_generated_bytes(value.len())?;
@@ -237,6 +236,7 @@ pub(crate) fn apply<'filter: 'ctx, 'ctx>(
         // A request that has filter state gets the detailed metrics that labels ask for.
         Filter::Label(_) => _ = ctx.state(),
         Filter::LimitDuration(limit) => duration::apply(limit, ctx)?,
+        Filter::Measure(one) => ctx.context.begin_measurement(one, ctx.head.has_body),
         Filter::SkipAccessLog => ctx.state().skips_access_log = true,
     }
     done(Decision::Continue)

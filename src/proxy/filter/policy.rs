@@ -47,9 +47,16 @@ fn is_excluded(policy: &Policy, ctx: &mut FilterContext<'_>) -> bool {
     is_excluded
 }
 
-/// The host that the client has named, and the host whose rule an alias has led it to.
+/// The host that the client has named, and the host whose rule an alias or a delegation has led it to.
 pub(super) fn hosts<'c>(ctx: &'c FilterContext<'_>) -> (Cow<'c, str>, Option<&'c str>) {
     let own = target::host_name(ctx.head, HostPort::Ignored).unwrap_or_default();
     let state = ctx.context.filter_state.as_ref();
-    (own, state.and_then(|state| state.aliased_host.as_deref()))
+    let other = state.and_then(|state| {
+        let delegated = state
+            .delegation
+            .as_ref()
+            .and_then(|one| one.host.as_deref());
+        delegated.or(state.aliased_host.as_deref())
+    });
+    (own, other)
 }

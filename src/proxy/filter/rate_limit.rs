@@ -87,7 +87,10 @@ fn value<'c>(limit: &KeyedRateLimit, ctx: &'c FilterContext<'_>) -> KeyValue<'c>
         RateLimitKey::Identity => identity(),
         RateLimitKey::Constant => Some(KeyValue::Route([""; 3])),
         RateLimitKey::Route => ctx.context.route.as_ref().map(|route| {
-            let origin = &route.rule().origin;
+            // All the rules that delegate to an object share that object's limit.
+            let state = ctx.context.filter_state.as_ref();
+            let delegation = state.and_then(|state| state.delegation.as_ref());
+            let origin = delegation.map_or(&route.rule().origin, |one| &one.origin);
             KeyValue::Route([origin.kind, &origin.namespace, &origin.name])
         }),
         RateLimitKey::Header(name) => credentials::get(name, ctx)

@@ -44,6 +44,25 @@ pub(crate) fn location_header(url: String) -> Result<HeaderValue, Failure> {
     (url.try_into()).map_err(|_| Failure::BadRequest("invalid target"))
 }
 
+/// A rule may have rewritten the request before it delegated it. The client must still come back
+/// to the URL that it asked for.
+pub(super) fn https_location(
+    status: http::StatusCode,
+    variables: Variables<'_>,
+) -> Result<String, Failure> {
+    let redirect = Redirect::to_https(status);
+    if (variables.filter_state()).is_none_or(|state| state.delegation.is_none()) {
+        return location(&redirect, variables);
+    }
+    let mut original = variables.head.clone();
+    original.host = variables.original_host().cloned();
+    original.target = variables.original_target().to_owned();
+    location(
+        &redirect,
+        Variables::new(variables.client, &original, variables.context),
+    )
+}
+
 pub(crate) fn location(redirect: &Redirect, variables: Variables<'_>) -> Result<String, Failure> {
     let (client, request) = (variables.client, variables.head);
     let used_tls = variables.context.client_info.used_tls;

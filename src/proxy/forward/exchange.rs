@@ -231,7 +231,10 @@ impl Exchange {
             }
             // A backend that stops reading may have responded already, so the response decides the
             // result.
-            Poll::Ready(Ok(()) | Err(RelayError::Write(_))) => self.upload = None,
+            Poll::Ready(Ok(()) | Err(RelayError::Write(_))) => {
+                self.upload = None;
+                downstream.context.note_end_of_upload();
+            }
         }
         Ok(())
     }

@@ -57,7 +57,7 @@ pub(super) fn find(
     // A rule's checks may test the original target or a variable, and another tenant must not
     // choose them. Both outlast a further rewrite, so every earlier rewrite counts.
     let is_foreign = (namespaces.iter()).any(|own| *own != route.rule().origin.namespace);
-    if is_foreign && route.filters().iter().any(Filter::can_deny) {
+    if is_foreign && (route.rule().own_and_delegated_filters()).any(Filter::can_deny) {
         return Err(Failure::Forbidden(
             "it was rewritten to a protected rule of another namespace",
         ));

@@ -54,9 +54,9 @@ pub(crate) fn choose_backend<'s>(
         filter_state.split_preference = Some(SplitPreference::Require(0));
     }
     let pinned = filter_state.session.as_ref().and_then(|session| {
-        split
-            .backends()
-            .find(|backend| pool(backend).is_some_and(|pool| session.belongs_to(&pool)))
+        let has_session =
+            |backend: &Arc<Route>| pool(backend).is_some_and(|pool| session.belongs_to(&pool));
+        (split.backends()).find(|backend| any_leaf(backend, &has_session))
     });
     let backend = match filter_state.split_preference.take() {
         Some(SplitPreference::Require(index)) => split.backends().nth(index.into()),
@@ -70,6 +70,13 @@ pub(crate) fn choose_backend<'s>(
     {
         true => split.backends().next(),
         false => Some(backend),
+    }
+}
+
+fn any_leaf(route: &Arc<Route>, test: &dyn Fn(&Arc<Route>) -> bool) -> bool {
+    match route.split() {
+        Some(split) => split.backends().any(|backend| any_leaf(backend, test)),
+        None => test(route),
     }
 }
 

@@ -2,6 +2,7 @@ use jiff::Timestamp;
 
 use super::budget::BudgetUsage;
 use super::options::{Mode, Options};
+use super::route_backends::RouteBackends;
 use super::secrets::Secrets;
 use super::services::{ResolvedPort, Services};
 use crate::api::{ObjectKey, PortRef};
@@ -12,6 +13,7 @@ pub(crate) struct Cache {
     pub services: Services,
     pub secrets: Secrets,
     pub ledger: BudgetUsage,
+    pub route_backends: RouteBackends,
     /// The time of the current translation.
     pub now: Timestamp,
 }
@@ -23,6 +25,7 @@ pub(crate) struct Inputs<'a> {
     pub services: &'a Services,
     pub secrets: &'a Secrets,
     pub ledger: &'a BudgetUsage,
+    pub route_backends: &'a RouteBackends,
     /// Whether an annotation may name a Secret or ConfigMap in another namespace.
     pub allows_cross_namespace: bool,
     pub now: Timestamp,
@@ -35,6 +38,7 @@ impl Cache {
             services: &self.services,
             secrets: &self.secrets,
             ledger: &self.ledger,
+            route_backends: &self.route_backends,
             allows_cross_namespace: false,
             now: self.now,
         }

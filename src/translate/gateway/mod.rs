@@ -287,6 +287,14 @@ impl Gateways {
         self.to_plan.extend(self.plans.keys().cloned());
     }
 
+    pub(super) fn plan_users_again(&mut self, used: &ObjectKey) {
+        self.to_plan.extend(self.dependencies.users(used).cloned());
+    }
+
+    pub(super) fn has_users(&self, used: &ObjectKey) -> bool {
+        self.dependencies.users(used).next().is_some()
+    }
+
     /// Plans the routes that [`Self::lay_out`] has found.
     pub(super) fn translate(
         &mut self,

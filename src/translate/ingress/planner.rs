@@ -221,10 +221,11 @@ impl Planner<'_> {
         field: &str,
         line: u32,
     ) -> Option<WeightedBackend> {
-        let (IngressBackend::Service(name, port), true) =
-            (backend, self.read_options.needs_backends)
-        else {
-            return None;
+        let (name, port) = match backend {
+            _ if !self.read_options.needs_backends => return None,
+            IngressBackend::Service(name, port) => (name, port),
+            IngressBackend::TrafficRoute(name) => return self.traffic_route(name, field, line),
+            IngressBackend::Unusable => return None,
         };
         let key = (name.clone(), port.clone());
         if let Some((target, error)) = self.targets.get(&key) {
@@ -250,6 +251,20 @@ impl Planner<'_> {
             .find(|one| one.is_error());
         self.targets.insert(key, (target.clone(), error.cloned()));
         target
+    }
+
+    fn traffic_route(&mut self, name: &Name, field: &str, line: u32) -> Option<WeightedBackend> {
+        let key = self.ingress.meta.key.sibling(Kind::TrafficRoute, name);
+        let (action, finding) = match self.context.resolve_traffic_route(&key) {
+            Ok(found) => (Some(found.action), found.finding),
+            Err(error) => (None, Some(error)),
+        };
+        self.diagnostics.uses.insert(key);
+        (self.diagnostics.findings).extend(finding.map(|finding| finding.at(field, line)));
+        Some(WeightedBackend {
+            action: action.filter(|_| !self.ingress.is_malformed)?,
+            ..WeightedBackend::REFUSED
+        })
     }
 
     fn rule(&self, path: PathMatch, target: Option<WeightedBackend>) -> Rule {

@@ -225,7 +225,7 @@ impl PolicyStack {
             }
         }
         let options = &mut self.forward_options[usize::from(is_of_route)];
-        *options = timeouts::overlay(options, &content.forward_options);
+        *options = options.overlay(&content.forward_options);
     }
 
     /// Whether every check of `other` is among the checks of this stack.
@@ -292,7 +292,7 @@ impl PolicyStack {
         let [inherited, of_route] = &self.forward_options;
         if [inherited, of_route] != [&ForwardOptions::default(); 2] {
             let own = rule.forward_options.take().unwrap_or_default();
-            let options = timeouts::overlay(&timeouts::overlay(inherited, &own), of_route);
+            let options = inherited.overlay(&own).overlay(of_route);
             rule.forward_options = timeouts::for_rule(options);
         }
     }

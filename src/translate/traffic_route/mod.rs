@@ -16,21 +16,22 @@ use super::core::budget::Amounts;
 use super::ingress::context::Context;
 use super::ingress::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
 use crate::api::desired::{Outcome, Placeholder};
-use crate::api::traffic_route::{Abort, Status};
+use crate::api::traffic_route::{Abort, Rollout, Status};
 use crate::api::{
     ConditionResult, ConditionStatus, Finding, ObjectKey, TrafficRoute, whole_seconds,
 };
-use crate::model::{Name, ServicePort};
+use crate::model::{Action, Name, Rule, ServicePort};
+pub(super) use names::NO_DOMAIN;
 
-/// A new revision whose errors decide whether it keeps its traffic.
+/// A new revision whose errors and latency decide whether it keeps its traffic.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CanaryRevision {
     pub route: ObjectKey,
     pub port: ServicePort,
     /// Differs after a retry, when earlier errors no longer count.
     pub attempt: Option<Name>,
-    /// The error limit, in percent.
-    pub limit: f64,
+    /// It has the limits.
+    pub rollout: Rollout,
 }
 
 #[derive(Default)]
@@ -55,6 +56,8 @@ struct State {
     /// The last good spec is served instead of the current spec.
     is_stale: bool,
     placeholder: Option<Placeholder>,
+    /// What the route does with a request to its domain, without its policies.
+    rule: Rule,
     canary_revisions: Vec<CanaryRevision>,
     wake: Option<Timestamp>,
 }
@@ -116,6 +119,16 @@ impl TrafficRoutes {
         };
         self.entries.insert(key.clone(), entry);
         plan
+    }
+
+    /// The action of a rule that has the planned route as its backend.
+    pub(super) fn as_backend(&self, plan: &Plan) -> Option<Action> {
+        let state = &self.entries.get(&plan.key)?.state;
+        let mut rule = state.rule.clone();
+        if let Some(policies) = &plan.policies {
+            policies.apply(&mut rule, Action::Refuse);
+        }
+        Some(Action::delegate(rule, state.status.domain.clone()))
     }
 
     /// Completes the status, after conflicts with other objects are known.

@@ -14,7 +14,9 @@ use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{CONFLICT, FieldPath, HOST_NOT_OWNED, Visibility};
 use crate::translate::sidecar::outbound;
 
-/// Returns `None` if the route is internal only. Each named target's host under the domain is
+pub(crate) const NO_DOMAIN: &str = "NoDomain";
+
+/// Returns `None` if the route has no public host. Each named target's host under the domain is
 /// validated too.
 pub(super) fn domain(
     route: &ObjectKey,
@@ -23,7 +25,7 @@ pub(super) fn domain(
 ) -> Result<Option<Name>, Finding> {
     let routing = &context.options.routing;
     let text = match (&spec.domain, &routing.route_domain) {
-        _ if !routing.role.is_edge() => return Ok(None),
+        _ if !routing.role.is_edge() || spec.public == Some(false) => return Ok(None),
         (Some(domain), _) => domain.to_string(),
         (None, Some(suffix)) => format!("{}.{}.{suffix}", route.name, route.namespace),
         (None, None) => return Ok(None),
@@ -133,10 +135,18 @@ pub(super) fn internal(
     }
 }
 
-pub(super) fn no_domain_finding(context: &Context<'_>) -> Finding {
+pub(super) fn no_domain_finding(spec: &Spec, context: &Context<'_>) -> Finding {
+    if spec.public == Some(false) {
+        let message = "is false and no route has this one as its backend, so it is served nowhere";
+        let fix = "name it as the backend of an Ingress, an HTTPRoute or a GRPCRoute";
+        return Finding::note(NO_DOMAIN, message)
+            .fix(fix)
+            .at("spec.public", 0);
+    }
     let message = "is missing and there is no internal listener, so the route is served nowhere";
-    let finding = Finding::warning("NoDomain", message)
-        .fix("set a domain, or start Gunwale with --route-domain or --internal");
+    let finding = Finding::warning(NO_DOMAIN, message).fix(
+        "set a domain, make it another route's backend, or start Gunwale with --route-domain or --internal",
+    );
     let severity = match context.options.mode {
         // The install that these files are for may have either.
         Mode::PartialFiles => Severity::Note,

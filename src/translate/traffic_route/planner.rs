@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::assign::Assigner;
 use super::{CanaryRevision, State, names};
-use crate::api::traffic_route::{Spec, Status, Traffic, is_dns_label};
+use crate::api::traffic_route::{Rollout, Spec, Status, Traffic, is_dns_label};
 use crate::api::{Finding, Kind, TrafficRoute};
-use crate::model::{Action, Filter, HostPattern, Name, PathMatch, Rule, WeightedBackend};
+use crate::model::{
+    Action, Filter, HostPattern, Measurement, Name, PathMatch, Rule, WeightedBackend,
+};
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{
@@ -85,14 +87,17 @@ pub(super) fn plan(
 
     let domain = names::domain(key, spec, context);
     if domain == Ok(None) && internal.names.is_empty() && context.options.routing.role.is_edge() {
-        diagnostics.report(names::no_domain_finding(context));
+        diagnostics.report(names::no_domain_finding(spec, context));
     }
     let domain = domain.ok().flatten();
     // Depend on pinned revisions, so that the split is updated if a missing revision comes back.
     for name in spec.traffic.iter().flat_map(|target| &target.revision_name) {
         diagnostics.uses.insert(key.sibling(Kind::Service, name));
     }
+    let rollout = served.and_then(|spec| spec.rollout.as_ref().filter(|one| one.can_abort()));
     let mut builder = Builder {
+        rollout,
+        status: &status,
         route,
         spec,
         settings: &settings,
@@ -107,6 +112,8 @@ pub(super) fn plan(
         .map(|entry| (entry.revision_name.clone(), entry.percent))
         .collect();
     let location = FieldPath::Domain.on(spec.domain_line);
+    let shares = builder.shares(&split);
+    let rule = builder.rule_on(Visibility::Public, shares);
     builder.add(&split, location, domain.clone(), internal_names);
     for (name, shares, location) in named {
         let under = |domain: &Name| Name::from(format!("{name}.{domain}"));
@@ -114,8 +121,7 @@ pub(super) fn plan(
         let public = domain.as_ref().map(under);
         builder.add(&shares, location, public, inside.as_slice());
     }
-    let limit = served.and_then(|spec| Some(spec.rollout.as_ref()?.abort_above_error_percent?.0));
-    let canary_revisions = builder.canary_revisions(&status, limit);
+    let canary_revisions = builder.canary_revisions();
     let hosts = builder.hosts;
 
     let certificates = spec.tls.as_ref().zip(domain.clone()).map(|(tls, domain)| {
@@ -145,6 +151,7 @@ pub(super) fn plan(
             ..status
         },
         placeholder: internal.placeholder,
+        rule,
         canary_revisions,
         wake,
     };
@@ -160,6 +167,9 @@ pub(super) fn plan(
 struct Builder<'a> {
     route: &'a TrafficRoute,
     spec: &'a Spec,
+    /// `None` unless a revision can be aborted.
+    rollout: Option<&'a Rollout>,
+    status: &'a Status,
     settings: &'a Settings,
     diagnostics: &'a mut Diagnostics,
     context: &'a Context<'a>,
@@ -176,17 +186,7 @@ impl Builder<'_> {
         public: Option<Name>,
         internal: &[Name],
     ) {
-        let mut weights = BTreeMap::<_, u32>::new();
-        for (revision, percent) in split.iter().filter(|(_, percent)| *percent > 0) {
-            *weights.entry(revision).or_default() += u32::from(*percent);
-        }
-        let shares = weights
-            .into_iter()
-            .map(|(revision, weight)| WeightedBackend {
-                weight,
-                ..self.backend_for(revision)
-            });
-        let shares: Vec<_> = shares.collect();
+        let shares = self.shares(split);
         let public = public.map(|name| (Visibility::Public, name));
         // A sidecar matches hosts with their ports.
         let port = if self.context.options.routing.role.is_edge() {
@@ -198,7 +198,7 @@ impl Builder<'_> {
             .iter()
             .map(|name| (Visibility::Internal, format!("{name}{port}").into()));
         for (visibility, name) in public.into_iter().chain(internal) {
-            let route = self.route_on(visibility, shares.clone(), location);
+            let route = Route::new(self.rule_on(visibility, shares.clone()), location);
             self.hosts.insert(
                 visibility.host_key(HostPattern::Exact(name)),
                 [route].into(),
@@ -206,19 +206,28 @@ impl Builder<'_> {
         }
     }
 
-    fn route_on(
-        &self,
-        visibility: Visibility,
-        shares: Vec<WeightedBackend>,
-        location: FieldLocation,
-    ) -> Route {
+    fn shares(&mut self, split: &[(Name, u8)]) -> Vec<WeightedBackend> {
+        let mut weights = BTreeMap::<_, u32>::new();
+        for (revision, percent) in split.iter().filter(|(_, percent)| *percent > 0) {
+            *weights.entry(revision).or_default() += u32::from(*percent);
+        }
+        let shares = weights
+            .into_iter()
+            .map(|(revision, weight)| WeightedBackend {
+                weight,
+                ..self.backend_for(revision)
+            });
+        shares.collect()
+    }
+
+    fn rule_on(&self, visibility: Visibility, shares: Vec<WeightedBackend>) -> Rule {
         let mut rule = Rule::refusing(self.route.meta.key.origin(), PathMatch::Prefix("/".into()));
         rule.filters = self.settings.filters_on(visibility);
         rule.forward_options = self.settings.shared_forward_options();
         if !self.settings.is_refused {
             rule = rule.with_backends(shares);
         }
-        Route::new(rule, location)
+        rule
     }
 
     fn backend_for(&mut self, revision: &Name) -> WeightedBackend {
@@ -251,30 +260,42 @@ impl Builder<'_> {
             }
             Some(weighted)
         });
-        weighted.clone().unwrap_or(WeightedBackend::REFUSED)
+        let Some(mut weighted) = weighted.clone() else {
+            return WeightedBackend::REFUSED;
+        };
+        let is_new = newer_revisions(self.status).any(|name| name == revision);
+        if let Some(rollout) = self.rollout.filter(|_| is_new) {
+            let measurement = Measurement {
+                owner: self.route.meta.key.origin(),
+                revision: revision.clone(),
+                slow_after: rollout.abort_above_latency.map(|time| time.0),
+            };
+            weighted.filters.push(Filter::Measure(measurement.into()));
+        }
+        weighted
     }
 
     /// Returns each revision that has traffic and an older revision to fall back to.
-    fn canary_revisions(&self, status: &Status, limit: Option<f64>) -> Vec<CanaryRevision> {
-        let newer = status
-            .configurations
-            .iter()
-            .flat_map(|progress| progress.stages.iter().skip(1));
-        let canary_revisions = newer.filter_map(|stage| {
-            let Action::Forward(backend) =
-                &self.backends.get(&stage.revision_name)?.as_ref()?.action
-            else {
+    fn canary_revisions(&self) -> Vec<CanaryRevision> {
+        let canary_revisions = newer_revisions(self.status).filter_map(|revision| {
+            let Action::Forward(backend) = &self.backends.get(revision)?.as_ref()?.action else {
                 return None;
             };
             Some(CanaryRevision {
                 route: self.route.meta.key.clone(),
                 port: backend.service.clone(),
                 attempt: self.route.retry.clone(),
-                limit: limit?,
+                rollout: self.rollout?.clone(),
             })
         });
         canary_revisions.collect()
     }
+}
+
+/// The revisions that have an older revision to fall back to.
+fn newer_revisions(status: &Status) -> impl Iterator<Item = &Name> {
+    let stages = (status.configurations.iter()).flat_map(|progress| progress.stages.iter().skip(1));
+    stages.map(|stage| &stage.revision_name)
 }
 
 /// Drops the findings from `start` on that repeat an earlier finding, which has a better location.

@@ -118,7 +118,7 @@ fn step(progress: &mut Progress, rollout: &Rollout, now: Timestamp) -> Option<Ti
         (top.percent, *since) = ((top.percent + STEP).min(100), due);
     }
     let end = after(*since, PROBATION);
-    if rollout.abort_above_error_percent.is_some() && end > now {
+    if rollout.can_abort() && end > now {
         return Some(end);
     }
     progress.stages.drain(..progress.stages.len() - 1);

@@ -68,6 +68,21 @@ impl Site {
     }
 }
 
+#[tokio::test]
+async fn a_traffic_routes_sign_in_works_on_the_host_of_a_referring_rule() {
+    use super::traffic_route_backends::{LATEST, ON_TRAFFIC_ROUTE, ingress, traffic_route};
+    let site = Site::new().await;
+    let manifests = [
+        revision("v1", &site.backend) + &traffic_route(LATEST) + &ingress(),
+        policy("own", ON_TRAFFIC_ROUTE, &oidc(&site.provider, "")) + &client_secret("oidc", ""),
+    ];
+    let proxy = Proxy::start(manifests.concat()).await;
+    assert_eq!(proxy.get("/api").await.status, 401);
+    let response = Browser::new(&site.provider, &[&proxy]).open("/api").await;
+    assert_eq!(response.header("echo-uri"), "/api");
+    assert!(response.saw("cookie").is_empty());
+}
+
 /// Text that does not compress well, as the IDs of groups do not.
 fn groups(count: usize) -> Vec<String> {
     let mut rng = fastrand::Rng::with_seed(1);

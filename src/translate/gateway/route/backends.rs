@@ -24,10 +24,20 @@ impl Builder<'_> {
         field: &str,
     ) -> Option<ResolvedBackend> {
         let locate = |finding: Finding| finding.at(field, reference.line);
-        let (service, mut resolved) = self
+        let (service, resolved) = self
             .find(reference, &locate)
             .map_err(|finding| self.report_unresolved(locate(finding)))
             .ok()?;
+        self.with_protocol(service, resolved, &locate)
+    }
+
+    /// Returns `None` and records a finding if this route cannot reach the Service.
+    pub(super) fn with_protocol(
+        &mut self,
+        service: ObjectKey,
+        mut resolved: ResolvedBackend,
+        locate: &dyn Fn(Finding) -> Finding,
+    ) -> Option<ResolvedBackend> {
         // The sidecar chooses the protocol, and needs to know only that a call is gRPC.
         if self.listener_settings.is_mesh {
             if self.meta.key.kind == Kind::GrpcRoute {
@@ -35,7 +45,7 @@ impl Builder<'_> {
             }
             return Some(resolved);
         }
-        if let Some(error) = self.foreign_of_service(&service, &locate) {
+        if let Some(error) = self.foreign_of_service(&service, locate) {
             self.report_unresolved(error);
             return None;
         }
@@ -78,7 +88,7 @@ impl Builder<'_> {
             None if matches!(kind, Kind::TlsRoute | Kind::TcpRoute) && !asks_for_tls => {
                 Protocol::Http1
             }
-            None => self.declared_protocol(&service, port.port, &locate)?,
+            None => self.declared_protocol(&service, port.port, locate)?,
         };
         match &mut resolved.backend.protocol {
             plain @ Protocol::Http1 if kind == Kind::GrpcRoute => *plain = Protocol::H2c,

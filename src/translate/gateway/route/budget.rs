@@ -10,6 +10,7 @@ use crate::api::{Kind, ObjectKey};
 use crate::model::{HostPattern, PathMatch, Rule};
 use crate::translate::core::budget::Amounts;
 use crate::translate::core::host_name::read_host;
+use crate::translate::core::route_backends::RULES_PER_REFERENCE;
 use crate::translate::gateway::attach::{self, PARENT_KINDS};
 use crate::translate::gateway::layout::Layout;
 use crate::translate::gateway::resolver::{Context, Resolver};
@@ -31,6 +32,11 @@ pub(crate) fn measure(
     usage.add_hosts(hosts);
     for rule in &route.rules {
         let mut backends = rule.backends.len().max(1);
+        let kinds = rule.backends.iter().map(|backend| &backend.target.kind);
+        backends += RULES_PER_REFERENCE
+            * kinds
+                .filter(|kind| **kind == Ok(Kind::TrafficRoute))
+                .count();
         let of_backends = rule.backends.iter().flat_map(|backend| &backend.filters);
         for filter in rule.filters.iter().chain(of_backends) {
             match filter {

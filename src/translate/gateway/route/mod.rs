@@ -12,6 +12,7 @@ mod mesh;
 mod policies;
 mod rules;
 mod settings;
+mod traffic_routes;
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
@@ -175,6 +176,7 @@ pub(super) fn plan(
             resolver.is_pending
                 && previous.route_policies == route_policies
                 && previous.auth_filters == auth_filters
+                && delegated_controls(&previous.claims) == delegated_controls(&claims)
                 && problem.refusal.is_none()
                 && problem.dropped.is_none()
         }) {
@@ -214,6 +216,13 @@ fn attach_to_services(builder: &mut Builder<'_>) -> (Vec<Parent>, Vec<ServiceCla
         parents.push(Parent { index, attached });
     }
     (parents, claims)
+}
+
+/// The access controls of the TrafficRoutes that the rules have as backends.
+fn delegated_controls(claims: &[HostRules]) -> Vec<&crate::model::Filter> {
+    let rules = claims.iter().flat_map(|claim| claim.rules.iter());
+    let filters = rules.flat_map(|ranked| ranked.rule.action.delegated_filters());
+    filters.filter(|filter| filter.controls_access()).collect()
 }
 
 fn auth_filters(route: &Route) -> Box<[(usize, Filter)]> {

@@ -153,7 +153,10 @@ impl Builder<'_> {
         for (number, backend) in spec.backends.iter().enumerate() {
             let field = format!("{field}.backendRefs[{number}]");
             let mut own = self.chain(&backend.filters, &rule.path, &field, backend.target.line)?;
-            if let Some(resolved) = self.resolve_backend(&backend.target, &field) {
+            if self.is_traffic_route(&backend.target) {
+                let action = self.resolve_traffic_route(&backend.target, &field);
+                own.action = own.action.or(action);
+            } else if let Some(resolved) = self.resolve_backend(&backend.target, &field) {
                 own.filters
                     .extend(resolved.is_external.then_some(Filter::DetectLoops));
                 own.action.get_or_insert(Action::Forward(resolved.backend));
@@ -299,7 +302,7 @@ impl Builder<'_> {
     }
 
     /// A gRPC client reads 503 as UNAVAILABLE, which is what it must get.
-    fn failure(&self) -> Action {
+    pub(super) fn failure(&self) -> Action {
         match self.meta.key.kind {
             Kind::HttpRoute => Action::Fail,
             _ => Action::Refuse,
@@ -329,7 +332,9 @@ fn drop_filters_of_refusals(rule: &mut Rule) {
     if refused.is_empty() {
         return;
     }
-    refused.iter_mut().for_each(|share| share.filters.clear());
+    // These filters do nothing to a request. They say whose refusal it is.
+    let is_kept = |filter: &Filter| matches!(filter, Filter::Delegate(_) | Filter::ReserveOidc);
+    (refused.iter_mut()).for_each(|share| share.filters.retain(is_kept));
     if served.is_empty() {
         return rule.filters.clear();
     }

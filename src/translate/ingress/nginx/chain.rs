@@ -8,8 +8,7 @@ use super::builder::Builder;
 use super::snippet::{Snippet, SnippetContext};
 use super::subrequests::without_own_error_backend;
 use crate::model::{
-    Action, ApplyWhen, BodyFilter, Filter, ForwardOptions, HostPattern, Labels, Name, Rule,
-    Template,
+    ApplyWhen, BodyFilter, Filter, ForwardOptions, HostPattern, Labels, Name, Rule, Template,
 };
 use crate::translate::annotations::memo::Memo;
 use crate::translate::annotations::{values, variables};
@@ -211,8 +210,9 @@ impl Builder<'_> {
         steps.extend(chain.late.iter().cloned());
         let balancing = self.balancing(&chain.balancing, written);
         self.forward_while_missing(written, &mut rule.action);
-        if let (Action::Forward(backend), false) = (&rule.action, written.service.is_empty()) {
-            rule.action = self.forward(backend.clone(), balancing.uses_cluster_ip);
+        if !written.service.is_empty() {
+            let mut forward = |backend| self.forward(backend, balancing.uses_cluster_ip);
+            rule.action.replace_backends(&mut forward);
         }
         steps.extend(self.balancing_filters(&balancing, written, &rule.action));
         rule.filters = self.label_filters(written);

@@ -425,6 +425,7 @@ fn written<'w>(
 ) -> IngressRuleInfo<'w> {
     let (service, port) = match backend {
         Some(IngressBackend::Service(service, port)) => (service.clone(), port),
+        Some(IngressBackend::TrafficRoute(name)) => (name.clone(), &PortRef::Unspecified),
         _ => (Default::default(), &PortRef::Unspecified),
     };
     IngressRuleInfo {

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::paths::captures;
-use crate::api::{Ingress, IngressPath};
+use crate::api::{Ingress, IngressBackend, IngressPath};
 use crate::translate::annotations::catalog::PREFIX;
 use crate::translate::annotations::snippet_syntax::{self, Directive};
 use crate::translate::annotations::values;
 use crate::translate::core::budget::{Amounts, Automata};
 use crate::translate::core::paths::REGEX_SYNTAX;
+use crate::translate::core::route_backends::RULES_PER_REFERENCE;
 
 /// Each of these annotations is compiled to a regex.
 const REGEX_ANNOTATIONS: [&str; 6] = [
@@ -77,6 +78,12 @@ pub(crate) fn measure(ingress: &Ingress, is_compatible: bool) -> Amounts {
                 usage.add_path_copy(&path.path);
             }
         }
+    }
+    let paths = ingress.rules.iter().flat_map(|rule| &rule.paths);
+    let references = paths.filter(|path| matches!(path.backend, IngressBackend::TrafficRoute(_)));
+    usage.add_rules(references.count(), RULES_PER_REFERENCE);
+    if let Some((IngressBackend::TrafficRoute(_), _)) = ingress.default_backend {
+        usage.add_rules(RULES_PER_REFERENCE, hosts.len().max(1));
     }
     hosts.extend(ingress.tls.iter().flat_map(|tls| &tls.hosts).map(Some));
     usage.add_hosts(hosts.len() + other_names);

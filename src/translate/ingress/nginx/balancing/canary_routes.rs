@@ -16,6 +16,13 @@ impl Planner<'_> {
     ) -> (Rule, MergeOptions) {
         let (builder, mut rule) = (&mut self.builder, plain.clone());
         rule.filters.retain(|filter| *filter == Filter::DetectLoops);
+        if rule.action.delegation().is_some() {
+            builder.refuse(
+                "canary",
+                "cannot be used with a TrafficRoute as the backend",
+                "name a Service, or let the TrafficRoute split the traffic",
+            );
+        }
         let balancing = builder.balancing(&self.chain.balancing, written);
         let Some(mut canary) = balancing.canary.as_deref().cloned() else {
             return (rule, MergeOptions::default());

@@ -387,6 +387,6 @@ pub(super) fn is_canary(ingress: &Ingress) -> bool {
 pub(super) fn port_name(backend: &IngressBackend) -> Option<PortName> {
     match backend {
         IngressBackend::Service(service, port) => Some((service.clone(), port.text())),
-        IngressBackend::Unusable => None,
+        IngressBackend::TrafficRoute(_) | IngressBackend::Unusable => None,
     }
 }

@@ -302,7 +302,11 @@ fn join(primary: &mut Rule, rule: &Rule, canary: &Canary) {
 
 /// Returns the primary's action, with the canary's backend in it.
 fn with_protocol_of(primary: &Action, canary: &Backend) -> Action {
-    let mut action = primary.clone();
+    // The canary is no revision of a TrafficRoute, and takes only the protocol from it.
+    let mut action = match primary.delegation() {
+        Some(_) => Action::Forward(primary.first_backend().unwrap_or(canary).clone()),
+        None => primary.clone(),
+    };
     match &mut action {
         Action::Forward(backend) => {
             backend.service = canary.service.clone();
