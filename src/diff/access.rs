@@ -77,7 +77,12 @@ impl Requirement<'_> {
 
     /// Whether the requirement depends on a condition that could not be analysed.
     pub(super) fn is_conditional(&self) -> bool {
-        matches!(self.0[..], [Check::Other(Filter::When(_))])
+        matches!(
+            self.0[..],
+            [Check::Other(
+                Filter::When(_) | Filter::Policy(_) | Filter::Authorize(_)
+            )]
+        )
     }
 }
 

@@ -9,9 +9,9 @@ use super::outcome::{Ending, Outcome, Share};
 use super::request::{Decisions, Part, RequestTest, ValueTest};
 use super::view::{Rules, View};
 use crate::model::{
-    Action, Authorization, AuthorizationRule, Branch, Condition, Filter, IpAccessList, Name,
-    Policy, Redirect, RedirectPort, Search, Segment, Selection, SplitPreference, TargetMatch, Test,
-    TlsMode, Variable, bytes_as_text, decoded_merged_path,
+    Action, Authorization, AuthorizationRule, Branch, Condition, Delegation, Filter, IpAccessList,
+    Name, Policy, Redirect, RedirectPort, Search, Segment, Selection, SplitPreference, TargetMatch,
+    Test, TlsMode, Variable, bytes_as_text, decoded_merged_path,
 };
 use crate::table::Route;
 
@@ -50,6 +50,7 @@ pub(super) fn evaluate<'a>(view: &View<'a>, decisions: &mut Decisions<'a, '_>) -
         preference: None,
         variables: Vec::new(),
         policies: Vec::new(),
+        delegation: None,
     };
     match view.listening.is_none() || view.tls.mode == Some(TlsMode::Refuse) {
         true => evaluation.end(state, Ending::NoConnection),
@@ -73,6 +74,33 @@ struct State<'a> {
     /// The latest entry counts. `None` is a value that is not known here.
     variables: Vec<(&'a Name, Option<String>)>,
     policies: Vec<&'a Policy>,
+    delegation: Option<&'a Delegation>,
+}
+
+impl State<'_> {
+    /// After a delegation, a policy tests the rewritten request, and the delegate's own host too.
+    /// Such a filter is compared by equality.
+    fn tests_other_target(&self, filter: &Filter) -> bool {
+        let Some(delegation) = self.delegation else {
+            return false;
+        };
+        let is_rewritten = self.share.filters.iter().any(|one| one.is_rewrite());
+        let differs = |target: &TargetMatch| {
+            (is_rewritten && *target != TargetMatch::default())
+                || (delegation.host.is_some() && !target.hosts.is_empty())
+        };
+        match filter {
+            Filter::Policy(policy) => {
+                !self.has_passed(policy) && policy.exclusions.iter().any(|one| differs(one))
+            }
+            Filter::Authorize(all) => all.rules.iter().any(|rule| differs(&rule.target)),
+            _ => false,
+        }
+    }
+
+    fn has_passed(&self, policy: &Policy) -> bool {
+        (self.policies.iter()).any(|one| one.name == policy.name && one.filters == policy.filters)
+    }
 }
 
 /// What a conditional filter tests.
@@ -215,6 +243,8 @@ impl<'a, 'r> Evaluation<'a, '_, 'r> {
     fn filter(&mut self, filter: &'a Filter, state: &mut State<'a>) -> Option<Ending<'a>> {
         match filter {
             _ if let Some(members) = filter.members() => return self.filters(members, state),
+            _ if state.tests_other_target(filter) => state.share.filters.push(filter),
+            Filter::Delegate(delegation) => state.delegation = Some(delegation),
             Filter::When(branch) => match self.takes(branch, state) {
                 Some(is_taken) if self.branch(is_taken) => {
                     return self.filters(&branch.then, state);
@@ -256,15 +286,15 @@ impl<'a, 'r> Evaluation<'a, '_, 'r> {
                 state.variables.push((name, value.constant()));
                 state.share.filters.push(filter);
             }
-            Filter::Label(_) | Filter::SkipAccessLog | Filter::ReserveOidc => {}
+            Filter::Label(_) | Filter::Measure(_) | Filter::SkipAccessLog | Filter::ReserveOidc => {
+            }
             _ => state.share.filters.push(filter),
         }
         None
     }
 
     fn policy(&mut self, policy: &'a Policy, state: &mut State<'a>) -> Option<Ending<'a>> {
-        let is_same = |one: &&Policy| one.name == policy.name && one.filters == policy.filters;
-        if state.policies.iter().any(is_same) {
+        if state.has_passed(policy) {
             return None;
         }
         self.outcome.policies.push(policy);

@@ -67,14 +67,12 @@ impl Inspector {
         let mut found =
             self.find_routes(query, |route| route.split().is_some() || is_rollout(route));
         let status = |route: &Route| {
-            let status = metrics
-                .control
-                .served
-                .lock()
-                .statuses
-                .get(&route.rule.origin)
-                .cloned();
-            serde_json::from_str::<Value>(&status.filter(|_| is_rollout(route))?).ok()
+            let origin = match route.rule.action.delegation() {
+                Some((delegation, _)) => &delegation.origin,
+                None => is_rollout(route).then_some(&route.rule.origin)?,
+            };
+            let status = metrics.control.served.lock().statuses.get(origin).cloned();
+            serde_json::from_str::<Value>(&status?).ok()
         };
         // Rollouts that are in progress or have failed come first.
         found.sort_by_cached_key(|(.., route)| {
@@ -85,7 +83,7 @@ impl Inspector {
         let reports = self.reports.lock();
         query.paginate(found, |(table, host, route)| {
             let shares = route
-                .split()
+                .final_split()
                 .map_or_else(|| vec![(1.0, &route)], |split| split.fractions().collect());
             let shares = shares.into_iter().map(|(fraction, share)| {
                 let totals = Totals::default().with(&share.metrics);

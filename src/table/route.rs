@@ -169,6 +169,14 @@ impl Route {
         routes.find(|route| matches!(&route.rule.action, Action::Forward(own) if own == backend))
     }
 
+    /// The route's split, or else the split of the object that it delegates every request to.
+    pub fn final_split(&self) -> Option<&Split> {
+        let own = self.split()?;
+        let delegated =
+            (self.rule.action.delegation()).and_then(|_| own.backends().next()?.split());
+        delegated.or(Some(own))
+    }
+
     pub fn split(&self) -> Option<&Split> {
         match self.next_route.as_deref()? {
             NextRoute::Split(split) => Some(split),

@@ -66,6 +66,22 @@ fn app(name: &str, paths: &[&str], annotations: &[(&str, &str)]) -> Object {
     )
 }
 
+#[test]
+fn a_reference_to_a_traffic_route_counts_as_many_rules() {
+    let mut harness = start(false, |budgets| budgets.object.rules = 16);
+    let mut front = ingress("front", &["a.test"], &["/"], &[]);
+    front["spec"]["rules"][0]["http"]["paths"][0]["backend"] =
+        json!({"resource": {"apiGroup": "gunwale.dev", "kind": "TrafficRoute", "name": "app"}});
+    let mut route = http_route("route", &["b.test"], "PathPrefix", &["/"]);
+    route["spec"]["rules"][0]["backendRefs"] =
+        json!([{"group": "gunwale.dev", "kind": "TrafficRoute", "name": "app"}]);
+    harness.apply([object(Kind::Ingress, front), object(Kind::HttpRoute, route)]);
+    assert_eq!(
+        Vec::from_iter(refused(&harness).into_keys()),
+        ["front", "route"]
+    );
+}
+
 fn http_route(name: &str, hosts: &[&str], kind: &str, paths: &[&str]) -> Value {
     let matches: Value = (paths.iter())
         .map(|path| json!({"path": {"type": kind, "value": path}}))

@@ -246,6 +246,21 @@ async fn a_gateways_listener_asks_for_a_certificate_if_a_route_accepts_one() {
 }
 
 #[tokio::test]
+async fn a_referring_rules_host_asks_for_the_certificate_that_a_traffic_route_needs() {
+    use super::traffic_route_backends::{LATEST, ON_TRAFFIC_ROUTE, ingress, traffic_route};
+    let (ca, backend) = (Identity::new_ca("ca"), Backend::echo().await);
+    let manifests = [
+        revision("v1", &backend) + &traffic_route(LATEST) + &ingress(),
+        policy("own", ON_TRAFFIC_ROUTE, CERTIFICATES) + &secret("clients", &ca),
+    ];
+    let proxy = Proxy::start(manifests.concat()).await;
+    let mut ann = with_certificate(&proxy, "app.test", &ca.issue("ann.test")).await;
+    assert_eq!(ann.get("/api").await.saw("x-user"), ["ann.test"]);
+    let mut nobody = Client::tls(proxy.https, "h2").await;
+    assert_eq!(nobody.get("/api").await.status, 401);
+}
+
+#[tokio::test]
 async fn a_default_backends_many_cas_do_not_disturb_another_hosts_handshake() {
     let cas = Vec::from_iter(
         (0..40).map(|index| Identity::new_ca(&format!("{index}{}", "a".repeat(2000)))),

@@ -102,6 +102,9 @@ async fn a_path_a_default_backend_and_a_weighted_backend_follow_the_split() {
         "ResolvedRefs"
     );
     assert!(!problems(&proxy).await.contains("TrafficRoute"));
+    let split = proxy.api("/api/splits").await["items"][0].take();
+    assert_eq!(split["status"]["summary"], "75% v1, 25% v2");
+    assert_eq!(split["shares"][1]["percent"], 25.0);
 
     let all_new = traffic_route("traffic: [{revisionName: v2, percent: 100}]");
     proxy.apply(all_new + &rest).await;
@@ -439,6 +442,35 @@ async fn check_and_explain_show_the_reference() {
         "hand it to TrafficRoute default/app"
     );
     assert_eq!(filters.as_array().unwrap().len(), 2, "{filters}");
+}
+
+#[tokio::test]
+async fn diff_sees_through_the_reference() {
+    let (_backends, services) = two_revisions().await;
+    let direct = ingress().replace(RESOURCE, "{service: {name: v1, port: {number: 80}}}");
+    let pinned = traffic_route("traffic: [{revisionName: v1, percent: 100}]");
+    let deny = "authorization: {rules: [{action: Deny, pathPrefixes: [/admin]}, {action: Allow}]}";
+    let rewriting = gateway().0 + &referring_route(STRIP_PREFIX) + &pinned;
+    let protected = rewriting.clone() + &policy("own", ON_TRAFFIC_ROUTE, deny);
+    for (before, after, expected) in [
+        (&direct, ingress() + &pinned, Value::Null),
+        (
+            &direct,
+            ingress() + &traffic_route(SPLIT),
+            "backendChanged".into(),
+        ),
+        (&protected, rewriting, "undecided".into()),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let flags = [("before", before), ("after", &after)].map(|(name, text)| {
+            let path = folder.path().join(format!("{name}.yaml"));
+            std::fs::write(&path, services.clone() + text).unwrap();
+            format!("--{name}={}", path.display())
+        });
+        let outcome = run(&["diff", "--output=json", &flags[0], &flags[1]], "");
+        let report: Value = serde_json::from_str(&outcome.stdout).expect(&outcome.stderr);
+        assert_eq!(report["changes"][0]["kind"], expected, "{report}");
+    }
 }
 
 #[test]
