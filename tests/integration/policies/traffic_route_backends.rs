@@ -459,7 +459,7 @@ async fn diff_sees_through_the_reference() {
             ingress() + &traffic_route(SPLIT),
             "backendChanged".into(),
         ),
-        (&protected, rewriting, "undecided".into()),
+        (&protected, rewriting, "accessWeakened".into()),
     ] {
         let folder = tempfile::tempdir().unwrap();
         let flags = [("before", before), ("after", &after)].map(|(name, text)| {
