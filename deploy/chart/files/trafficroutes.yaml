@@ -68,6 +68,11 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a port's name, or a number from 1 to 65535
                   rule: type(self) == string || (self >= 1 && self <= 65535)
+              public:
+                description: >-
+                  If it is false, the route has no public host. An Ingress or an HTTPRoute can
+                  still use it as a backend.
+                type: boolean
               rollout:
                 description: How traffic moves to a configuration's new latest revision.
                 properties:
@@ -78,6 +83,13 @@ spec:
                     maximum: 100
                     minimum: 0
                     type: number
+                  abortAboveLatency:
+                    description: >-
+                      If a new revision takes longer than this to respond at latencyPercentile, it
+                      loses its traffic.
+                    maxLength: 32
+                    pattern: ^[1-9][0-9]*(ms|s|m)$
+                    type: string
                   duration:
                     description: >-
                       How long a rollout takes, such as 90s or 1h30m. If it is not set, traffic moves
@@ -85,10 +97,20 @@ spec:
                     maxLength: 32
                     pattern: ^(0|[0-9]+ms|([0-9]+h)?([0-9]+m)?([0-9]+s)?)$
                     type: string
+                  latencyPercentile:
+                    description: >-
+                      The percentage of responses that must come within abortAboveLatency. The
+                      default is 95.
+                    maximum: 100
+                    minimum: 1
+                    type: number
                   paused:
                     description: Pauses the rollout, and keeps the current traffic split.
                     type: boolean
                 type: object
+                x-kubernetes-validations:
+                - message: latencyPercentile needs abortAboveLatency
+                  rule: "!has(self.latencyPercentile) || has(self.abortAboveLatency)"
               tls:
                 properties:
                   secretName:
@@ -143,6 +165,9 @@ spec:
             required:
             - traffic
             type: object
+            x-kubernetes-validations:
+            - message: "a route with public: false can have neither domain nor tls"
+              rule: "!has(self.public) || self.public || !(has(self.domain) || has(self.tls))"
           status:
             default:
               conditions:
@@ -272,6 +297,11 @@ spec:
                       The name or number of the revisions' port. It is optional if they have only one
                       port.
                     x-kubernetes-int-or-string: true
+                  public:
+                    description: >-
+                      If it is false, the route has no public host. An Ingress or an HTTPRoute can
+                      still use it as a backend.
+                    type: boolean
                   rollout:
                     description: How traffic moves to a configuration's new latest revision.
                     properties:
@@ -280,11 +310,21 @@ spec:
                           If a new revision fails more than this percentage of its requests, it loses its
                           traffic.
                         type: number
+                      abortAboveLatency:
+                        description: >-
+                          If a new revision takes longer than this to respond at latencyPercentile, it
+                          loses its traffic.
+                        type: string
                       duration:
                         description: >-
                           How long a rollout takes, such as 90s or 1h30m. If it is not set, traffic moves
                           at once.
                         type: string
+                      latencyPercentile:
+                        description: >-
+                          The percentage of responses that must come within abortAboveLatency. The
+                          default is 95.
+                        type: number
                       paused:
                         description: Pauses the rollout, and keeps the current traffic split.
                         type: boolean
