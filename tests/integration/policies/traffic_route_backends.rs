@@ -67,7 +67,7 @@ async fn resolved_refs(proxy: &Proxy, kind: &str, name: &str) -> Value {
 }
 
 async fn problems(proxy: &Proxy) -> String {
-    proxy.api("/api/problems").await.to_string()
+    proxy.api("/api/page/problems").await.to_string()
 }
 
 #[tokio::test]
@@ -512,7 +512,7 @@ fn mistakes_are_named() {
             "from 1 to 100",
         ),
     ] {
-        let outcome = check(&manifests, &[]);
+        let outcome = check(&manifests, &["--output=json"]);
         assert!(outcome.stdout.contains(text), "{text}: {}", outcome.stdout);
         assert_eq!(outcome.status, status, "{}", outcome.stdout);
     }
