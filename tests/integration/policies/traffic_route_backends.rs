@@ -102,7 +102,7 @@ async fn a_path_a_default_backend_and_a_weighted_backend_follow_the_split() {
         "ResolvedRefs"
     );
     assert!(!problems(&proxy).await.contains("TrafficRoute"));
-    let split = proxy.api("/api/splits").await["items"][0].take();
+    let split = proxy.api("/api/page/splits").await["items"][0].take();
     assert_eq!(split["status"]["summary"], "75% v1, 25% v2");
     assert_eq!(split["shares"][1]["percent"], 25.0);
 
@@ -476,13 +476,13 @@ async fn diff_sees_through_the_reference() {
 #[test]
 fn mistakes_are_named() {
     let with_port = referring_route("").replace("name: app}", "name: app, port: 81}");
-    let served =
-        service_at("v1", &[]) + &traffic_route("traffic: [{revisionName: v1, percent: 100}]");
+    let served = service_at("v1", &[([127, 0, 0, 1], 9).into()])
+        + &traffic_route("traffic: [{revisionName: v1, percent: 100}]");
     let with = |fields: &str| traffic_route(&format!("{fields}, {LATEST}"));
     let canary = annotated(ingress(), "nginx.ingress.kubernetes.io/canary: 'true'");
     for (manifests, status, text) in [
         (ingress(), 0, "TrafficRouteAssumed"),
-        (served + &gateway().0 + &with_port, 0, "PortIgnored"),
+        (served + &gateway().0 + &with_port, 1, "PortIgnored"),
         (
             ingress().replace("gunwale.dev", "other.dev"),
             1,
