@@ -93,7 +93,8 @@ impl Requirement<'_> {
 
     /// Whether the requirement depends on a condition that could not be analysed.
     pub(super) fn is_conditional(&self) -> bool {
-        matches!(self.0[..], [Check::Other(filter @ Filter::When(_))] if tests_verification(filter).is_none())
+        matches!(self.0[..], [Check::Other(filter @ (Filter::When(_) | Filter::Policy(_) | Filter::Authorize(_)))]
+            if tests_verification(filter).is_none())
     }
 }
 

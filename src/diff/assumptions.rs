@@ -99,10 +99,12 @@ impl Assumptions {
 
     /// Whether the same rule has the same assumptions on both sides.
     pub(super) fn agree_on(&self, other: &Self, rule: &Rule) -> bool {
-        let policies = rule.filters.iter().filter_map(|filter| match filter {
-            Filter::Policy(policy) => policy_key(policy),
-            _ => None,
-        });
+        let policies = rule
+            .own_and_delegated_filters()
+            .filter_map(|filter| match filter {
+                Filter::Policy(policy) => policy_key(policy),
+                _ => None,
+            });
         (self.by_object.is_empty() && other.by_object.is_empty())
             || (ObjectKey::of(&rule.origin).into_iter().chain(policies))
                 .all(|key| self.by_object.get(&key) == other.by_object.get(&key))

@@ -272,7 +272,10 @@ fn compare_effects<'a>(old: &Share<'a>, new: &Share<'a>, found: &mut Difference)
     }
     if let (Ending::Forward(_), Ending::Forward(_)) = (old.ending, new.ending) {
         let default = ForwardOptions::default();
-        if old.options.unwrap_or(&default) != new.options.unwrap_or(&default) {
+        let options = |share: &Share<'_>| {
+            (share.default_options.unwrap_or(&default)).overlay(share.options.unwrap_or(&default))
+        };
+        if options(old) != options(new) {
             let detail = "the timeouts, retries or connection settings differ";
             found.explain(Kind::OtherChange, detail);
         }

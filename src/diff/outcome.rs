@@ -37,6 +37,8 @@ pub(super) struct Share<'a> {
     /// The regexes that have set capture groups.
     pub captures: Vec<&'a Search>,
     pub options: Option<&'a ForwardOptions>,
+    /// The options of the object that the rule delegates to.
+    pub default_options: Option<&'a ForwardOptions>,
     pub ending: Ending<'a>,
 }
 

@@ -8,7 +8,7 @@ use super::{Lookup, SharedTable, Slot, Split};
 use crate::model::{
     Action, Backend, Condition, Filter, PathMatch, Rule, Search, ValueMatch, decode_symbols,
 };
-use crate::telemetry::{RouteMetrics, RuleHistograms, ShareCounts};
+use crate::telemetry::{RevisionMetrics, RouteMetrics, RuleHistograms, ShareCounts};
 use crate::upstream::Service;
 
 /// A rule, with its Service, metrics and other references resolved.
@@ -35,6 +35,7 @@ pub struct FilterRefs {
     /// A route to each backend that a filter calls, such as an auth server.
     pub subrequest_routes: Box<[Arc<Route>]>,
     pub details: Option<Arc<RuleHistograms>>,
+    pub revision: Option<Arc<RevisionMetrics>>,
 }
 
 /// How to find the next route, to which this route delegates the request.
@@ -168,6 +169,14 @@ impl Route {
     pub fn subrequest_route(&self, backend: &Backend) -> Option<&Arc<Self>> {
         let mut routes = self.filter_refs.as_ref()?.subrequest_routes.iter();
         routes.find(|route| matches!(&route.rule.action, Action::Forward(own) if own == backend))
+    }
+
+    /// The route's split, or else the split of the object that it delegates every request to.
+    pub fn final_split(&self) -> Option<&Split> {
+        let own = self.split()?;
+        let delegated =
+            (self.rule.action.delegation()).and_then(|_| own.backends().next()?.split());
+        delegated.or(Some(own))
     }
 
     pub fn split(&self) -> Option<&Split> {

@@ -15,8 +15,8 @@ mod plain_text;
 mod process_log;
 mod prometheus;
 mod resources;
+mod revision;
 mod route;
-mod route_failures;
 mod staleness;
 mod summary;
 mod trace;
@@ -26,16 +26,17 @@ pub use control::ControlState;
 pub use counter::Counter;
 pub use details::{RuleHistograms, Sample};
 pub use diagnosis::{FailedRequest, ShareCounts, Source, SourceError, SourceErrors, WatchErrors};
+pub use diagnosis::{FailureKind, RouteFailure, RouteFailures};
 pub use log_line::{LogEntry, LogFormat};
 pub use log_output::{LogDestination, LogOutput, LogSender};
 pub use metrics::{Expiries, Metrics, RateLimitMetrics, WorkerMetrics};
 pub use nginx::{NGINX_LOG_FORMAT, NginxLabels};
 pub use plain_text::PlainTextCaller;
 pub use process_log::ProcessLog;
+pub use revision::{RevisionCounts, RevisionMetrics};
 pub use route::{
     AUTH_FAILED, BUCKET_MICROS, Outcome, RequestCounts, RouteMetrics, RouteSeries, Totals,
 };
-pub use route_failures::{FailureKind, RouteFailure, RouteFailures};
 pub use staleness::{LastSync, Staleness};
 pub use summary::RequestSummary;
 pub use trace::{Collector, Exporter, SpanContext, TraceSettings, Tracer};

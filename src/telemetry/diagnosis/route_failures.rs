@@ -6,8 +6,8 @@ use std::sync::Weak;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::RouteMetrics;
 use crate::model::Origin;
+use crate::telemetry::RouteMetrics;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FailureKind {
