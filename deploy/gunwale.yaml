@@ -1384,6 +1384,19 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: gunwale:gunwale:settings
+  labels:
+    app.kubernetes.io/name: gunwale
+    app.kubernetes.io/instance: "gunwale"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [networking.k8s.io]
+    resources: [ingressclasses]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: gunwale:gunwale
   labels:
     app.kubernetes.io/name: gunwale
@@ -1442,6 +1455,21 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  name: gunwale:gunwale:settings
+  labels:
+    app.kubernetes.io/name: gunwale
+    app.kubernetes.io/instance: "gunwale"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gunwale:gunwale:settings
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
   name: gunwale:gunwale
   labels:
     app.kubernetes.io/name: gunwale
@@ -1455,6 +1483,21 @@ subjects:
   - kind: ServiceAccount
     name: gunwale
     namespace: "gunwale"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gunwale:gunwale:settings
+  namespace: "gunwale"
+  labels:
+    app.kubernetes.io/name: gunwale
+    app.kubernetes.io/instance: "gunwale"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [gunwale]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -1514,6 +1557,22 @@ rules:
       - gunwale-hosts-30
       - gunwale-hosts-31
     verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gunwale:gunwale:settings
+  namespace: "gunwale"
+  labels:
+    app.kubernetes.io/name: gunwale
+    app.kubernetes.io/instance: "gunwale"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: gunwale:gunwale:settings
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -1673,6 +1732,8 @@ metadata:
   annotations:
     # `gunwale check` finds the policies on classes by this.
     gunwale.dev/install-namespace: "gunwale"
+    # `gunwale check` reads the proxy's settings from this Lease.
+    gunwale.dev/lease: gunwale/gunwale
     # `gunwale check` finds the record of hosts' owners by this.
     gunwale.dev/host-record: gunwale/gunwale-hosts
 spec:

@@ -111,6 +111,10 @@ routePolicies:
 # Let the built-in roles admin and edit write TrafficRoutes and RoutePolicies, and view read them.
 aggregateRoles: true
 
+# The groups that may list the classes and read the proxy's flags, which `gunwale check`, `explain`
+# and `diff` then use. Passwords and files are never published.
+settingsReaders: [system:authenticated]
+
 internal:
   # Serve NAME.NAMESPACE.svc.cluster.local, on a port and a Service of their own. With
   # trafficRoutes.enabled, it grants the right to create and change any Service in the watched

@@ -1,4 +1,7 @@
+use std::collections::BTreeSet;
+
 use super::foreign::ForeignKind;
+use crate::model::Name;
 
 const NETWORKING: &str = "networking.k8s.io/v1";
 const KNATIVE: &str = "networking.internal.knative.dev/v1alpha1";
@@ -161,5 +164,21 @@ impl Kind {
     /// Whether an object of this kind is read from a cluster only when something refers to it.
     pub fn is_fetched(self) -> bool {
         matches!(self, Self::Secret | Self::ConfigMap)
+    }
+}
+
+/// What the account that runs `check`, `explain` or `diff` may not list. Such objects may exist, so
+/// their absence is no error. Nothing is hidden from a running proxy, which waits for its rights.
+#[derive(Clone, Debug, Default)]
+pub struct Hidden {
+    /// The kinds that could not be listed in every namespace.
+    pub kinds: BTreeSet<Kind>,
+    /// The namespaces in which a kind was listed all the same.
+    pub listed: BTreeSet<(Kind, Name)>,
+}
+
+impl Hidden {
+    pub fn contains(&self, kind: Kind, namespace: &Name) -> bool {
+        self.kinds.contains(&kind) && !self.listed.contains(&(kind, namespace.clone()))
     }
 }

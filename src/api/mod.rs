@@ -38,7 +38,7 @@ pub use ingress::{
     Address, Ingress, IngressBackend, IngressClass, IngressPath, IngressRule, IngressTls, PathType,
     PortRef,
 };
-pub use kind::Kind;
+pub use kind::{Hidden, Kind};
 pub use labelled::Labelled;
 pub use meta::{Location, Meta, ObjectKey};
 pub use node::{Node, Value};
@@ -189,12 +189,18 @@ impl Object {
         }
     }
 
-    /// Takes what `kubectl apply` leaves as it is: the age, the uid and the state of a rollout.
+    /// Takes what `kubectl apply` leaves as it is: the age, the uid and the status.
     pub fn keep_server_fields_of(&mut self, stored: &Self) {
         let (own, theirs) = (self.meta_mut(), stored.meta());
         (own.created, own.uid) = (theirs.created, theirs.uid.clone());
-        if let (Self::TrafficRoute(own), Self::TrafficRoute(stored)) = (self, stored) {
-            Arc::make_mut(own).status = stored.status.clone();
+        match (self, stored) {
+            (Self::TrafficRoute(own), Self::TrafficRoute(stored)) => {
+                Arc::make_mut(own).status = stored.status.clone()
+            }
+            (Self::Gateway(own), Self::Gateway(stored)) => {
+                Arc::make_mut(own).keep_status_of(stored)
+            }
+            _ => {}
         }
     }
 

@@ -19,6 +19,8 @@ pub struct Secret {
     pub cas: Box<[u8]>,
     /// All other entries.
     pub entries: Box<[Entry]>,
+    /// The account that runs `check` may not read the object, so it is assumed to exist.
+    pub is_hidden: bool,
 }
 
 /// Not `Debug`, because it may hold a password.
@@ -38,6 +40,13 @@ impl Secret {
         Self::empty(meta)
     }
 
+    pub fn hidden(key: ObjectKey) -> Self {
+        Self {
+            is_hidden: true,
+            ..Self::empty(Meta::new(key))
+        }
+    }
+
     pub fn empty(meta: Meta) -> Self {
         Self {
             meta,
@@ -45,6 +54,7 @@ impl Secret {
             key: Box::default(),
             cas: Box::default(),
             entries: Box::default(),
+            is_hidden: false,
         }
     }
 
@@ -82,6 +92,7 @@ impl Secret {
             cas: entry(root, "ca.crt").unwrap_or_default(),
             // An error in another entry must not cost a host its certificate.
             entries: root.ignoring_errors(other_entries),
+            is_hidden: false,
             meta: meta.finish(root),
         }
     }

@@ -26,11 +26,13 @@ pub(super) const CHECK: &str = "Examples:
   gunwale check --from manifests/
   gunwale check --from manifests/ --output json > old.json
   gunwale check --from manifests/ --baseline old.json
+  gunwale check -n shop
   gunwale check --compat ingress-nginx";
 
 pub(super) const EXPLAIN: &str = "Examples:
   gunwale explain --from manifests/ https://shop.example.com/cart
   gunwale explain --from manifests/ -X POST -H 'X-Canary: yes' --expect cart-v2 shop.example.com/cart
+  gunwale explain -n shop --expect-status 308 http://shop.example.com/
   gunwale explain --server http://localhost:9901 https://shop.example.com/cart";
 
 pub(super) const DIFF: &str = "Examples:

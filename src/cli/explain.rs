@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http::{Request, StatusCode, Uri};
 use tokio::runtime::LocalRuntime;
 
-use super::flags::edge::EdgeArgs;
+use super::offline::{Offline, OfflineArgs};
 use super::output::{self, Output, OutputArg};
 use super::{Failure, bad_input, default_limits, failed};
 use crate::control::Snapshot;
@@ -17,6 +17,7 @@ use crate::http_client::HttpClient;
 use crate::inspect::{ExplainQuery, Explanation, Inspector};
 
 const SERVER_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_SKIPPED: usize = 5;
 const MAX_RESPONSE_SIZE: usize = 32 << 20;
 
 #[derive(Debug, clap::Args)]
@@ -51,6 +52,10 @@ pub(super) struct Args {
     #[arg(long, value_name = "[NS/]NAME[:PORT]", value_delimiter = ',')]
     expect: Vec<String>,
 
+    /// Exit with 1 unless the proxy itself responds with this status, as for a redirect or a 404
+    #[arg(long, value_name = "CODE", value_parser = clap::value_parser!(u16).range(100..600))]
+    expect_status: Option<u16>,
+
     /// Ask the proxy that has this admin port, instead of reading files or a cluster
     #[arg(long, value_name = "URL", conflicts_with_all = ["from", "context"])]
     server: Option<String>,
@@ -59,17 +64,21 @@ pub(super) struct Args {
     output: OutputArg,
 
     #[command(flatten)]
-    edge: EdgeArgs,
+    offline: OfflineArgs,
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     let (output, expected) = (args.output.output, args.expect.clone());
+    let expected_status = args.expect_status;
     let explanation = explain(args).map_err(bad_input)?;
     let printed = output::print(|out| match output {
         Output::Text => write!(out, "{explanation}"),
         Output::Json => output::write_json(out, &explanation),
     });
     printed.map_err(failed)?;
+    if let Some(status) = expected_status {
+        explanation.check_status(status).map_err(failed)?;
+    }
     match expected.is_empty() {
         true => Ok(()),
         false => explanation.check(&expected).map_err(failed),
@@ -89,12 +98,29 @@ fn explain(args: Args) -> Result<Explanation, Box<dyn Error>> {
     if let Some(server) = args.server {
         return Ok(runtime.block_on(ask(server.trim(), &query))?);
     }
-    let (options, listeners) = args.edge.into_offline_options();
+    let Offline {
+        options,
+        listeners,
+        mut notices,
+        has_installed_settings,
+    } = runtime.block_on(args.offline.resolve())?;
     let reads_gateways = options.routing.gateways.is_some();
-    let snapshot = runtime.block_on(Snapshot::take(options))?;
+    let mut snapshot = runtime.block_on(Snapshot::take(options))?;
+    notices.append(&mut snapshot.notices);
+    let skipped = snapshot
+        .skipped()
+        .take(MAX_SKIPPED)
+        .map(|one| format!("{} was skipped: {}.", one.object.key(), one.cause));
+    let skipped = Vec::from_iter(skipped);
     let mut explanation =
         Inspector::offline(snapshot, listeners, &default_limits())?.explain(&query)?;
-    if !reads_gateways {
+    skipped
+        .iter()
+        .for_each(|note| explanation.note_if_unmatched(note));
+    explanation.add_notes(notices);
+    if !reads_gateways && has_installed_settings {
+        explanation.note_if_unmatched("The installed proxy does not serve Gateway API.");
+    } else if !reads_gateways {
         explanation.note_if_unmatched(
             "Gateway API was not read. If the proxy serves it, give --gateway-api.",
         );

@@ -8,6 +8,7 @@ use super::flags::backends::BackendArgs;
 use super::flags::edge::EdgeArgs;
 use super::flags::nginx::NginxServeArgs;
 use super::flags::publish::PublishArgs;
+use super::flags::settings::GivenFlags;
 use super::flags::units::duration;
 use super::serve::{ProxyConfig, ServeArgs, serve};
 use super::{Failure, bad_input};
@@ -44,6 +45,9 @@ pub(super) struct Args {
     backends: BackendArgs,
 
     #[command(flatten)]
+    given: GivenFlags,
+
+    #[command(flatten)]
     edge: EdgeArgs,
 
     #[command(flatten)]
@@ -55,7 +59,8 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let is_admin_by_default = args.edge.nginx.is_compatible() && args.admin.is_none();
     let [http, https, admin] = args.running.addresses(given, is_admin_by_default);
     let rate_limit_store = args.edge.rate_limits.store().map_err(bad_input)?;
-    let writes = args.publish.into_options();
+    let mut writes = args.publish.into_options();
+    writes.settings = args.given.to_published();
     let (mut control, listeners) = args.edge.into_options(http, https, writes);
     args.backends.apply(&mut control);
     if let Some(compat) = &mut control.routing.compat {

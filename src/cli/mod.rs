@@ -12,6 +12,7 @@ mod flags;
 mod ingress;
 mod inject;
 mod logging;
+mod offline;
 mod output;
 mod serve;
 mod sidecar;

@@ -1,19 +1,16 @@
 //! Reads the two configurations that `diff` compares.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde_json::json;
-
+use super::snapshot::stand_ins::{Sections, assumed_gateway};
 use super::{Error, Input, LoadedObjects, Options, Snapshot};
 use crate::api::gateway::Spec;
 use crate::api::{Kind, Object, ObjectKey};
 use crate::manifest::FileErrors;
-use crate::model::Name;
 use crate::source::files::Files;
 
-/// The sections and ports that routes ask of a Gateway.
-type Sections = BTreeSet<(Option<Name>, Option<u16>)>;
+const MAX_SKIPPED: usize = 10;
 
 impl Snapshot {
     /// `options` gives the input before the change. If that is a cluster, `after` is applied to its
@@ -26,8 +23,17 @@ impl Snapshot {
             let applied = options.load_files(after)?;
             applied.require_objects()?;
             let loaded = LoadedObjects::take(options).await?;
-            let snapshots = Self::with_applied(loaded, &applied, options).await?;
-            return Ok((snapshots, Vec::new()));
+            let [before, after] = Self::with_applied(loaded, &applied, options).await?;
+            let mut notes = after.notices.clone();
+            notes.extend(
+                before
+                    .notices
+                    .iter()
+                    .filter(|one| !after.notices.contains(one))
+                    .cloned(),
+            );
+            notes.extend(after.skipped_files());
+            return Ok(([before, after], notes));
         };
         let (before, after) = std::thread::scope(|scope| {
             let before = scope.spawn(|| options.load_files(before.clone()));
@@ -41,12 +47,23 @@ impl Snapshot {
             notes.push(format!(
                 "{key} was not supplied. It is assumed to take every route, and to have no policy."
             ));
-            let gateway = assumed_gateway(&key, &sections);
+            let gateway = assumed_gateway(&key, &sections, "assumed");
             (sides.iter_mut()).for_each(|side| side.insert(gateway.clone()));
         }
         let [before, after] = sides;
         let (before, after) = (Self::of(before, options), Self::of(after, options));
-        Ok(([before.await?, after.await?], notes))
+        let [before, after] = [before.await?, after.await?];
+        notes.extend(after.skipped_files());
+        Ok(([before, after], notes))
+    }
+
+    /// A change to these objects would look like no change.
+    fn skipped_files(&self) -> impl Iterator<Item = String> {
+        let skipped = self
+            .skipped()
+            .filter(|one| one.object.meta().location.is_some());
+        (skipped.take(MAX_SKIPPED))
+            .map(|one| format!("{} was skipped: {}.", one.object.key(), one.cause))
     }
 }
 
@@ -81,29 +98,4 @@ fn missing_gateways(sides: &[LoadedObjects; 2]) -> BTreeMap<ObjectKey, Sections>
         }
     }
     missing
-}
-
-/// Each section gets a port of its own, because the listeners' hostnames are not known.
-fn assumed_gateway(key: &ObjectKey, sections: &Sections) -> Object {
-    let mut ports = BTreeSet::from_iter(sections.iter().filter_map(|(_, port)| *port));
-    let is_needed = |one: &&(Option<Name>, _)| **one != (None, None) || sections.len() == 1;
-    let listeners = sections.iter().filter(is_needed).map(|(section, port)| {
-        let name = section.as_deref().unwrap_or_default();
-        let has_tls = *port == Some(443) || name.contains("https") || name.contains("secure");
-        let mut free = [if has_tls { 443 } else { 80 }].into_iter().chain(8001..);
-        let port = port.or_else(|| free.find(|&port| ports.insert(port)));
-        json!({
-            "name": section.clone().unwrap_or(format!("port-{}", port.unwrap_or(0)).into()),
-            "port": port,
-            "protocol": if has_tls { "HTTPS" } else { "HTTP" },
-            "tls": has_tls.then(|| json!({"certificateRefs": [{"name": "assumed"}]})),
-            "allowedRoutes": {"namespaces": {"from": "All"}},
-        })
-    });
-    let gateway = json!({
-        "metadata": {"namespace": key.namespace, "name": key.name},
-        "spec": {"gatewayClassName": "assumed", "listeners": Vec::from_iter(listeners)},
-    });
-    let node = serde_json::from_value(gateway).expect("any JSON is a node");
-    Object::from_cluster(Kind::Gateway, &node)
 }

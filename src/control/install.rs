@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::snapshot::view::View;
 use super::{Error, Options, Source};
-use crate::api::Object;
+use crate::api::{Kind, Object};
 use crate::model::Name;
 use crate::source::Store;
 use crate::source::cluster::parse_name;
@@ -25,6 +26,7 @@ pub(super) fn use_own_namespace(source: &Source, routing: &mut RoutingOptions) {
 pub(super) async fn read_policies(
     source: &Source,
     store: &mut Store,
+    view: &mut View,
     options: &Options,
 ) -> Result<Option<Name>, Error> {
     let given = options.routing.own_namespace.clone();
@@ -42,7 +44,17 @@ pub(super) async fn read_policies(
         }
         guess.clone()
     });
-    store.apply(cluster.read_policies_of(&namespace).await?);
+    view.read_more(cluster, [namespace.clone()].into(), store)
+        .await?;
+    let is_hidden =
+        options.watches(&namespace) && view.hidden.contains(Kind::RoutePolicy, &namespace);
+    match cluster.read_policies_of(&namespace).await? {
+        Some(policies) if !is_hidden => store.apply(policies),
+        _ => view.notices.push(format!(
+            "This account may not list the RoutePolicies in namespace {namespace}, so the policies on \
+             classes are left out, although the proxy enforces them."
+        )),
+    }
     Ok(Some(namespace))
 }
 

@@ -31,7 +31,7 @@ pub use admission::Admission;
 pub use egress::EgressResolver;
 pub use options::{Input, Options};
 pub use reports::SharedReports;
-pub use snapshot::{LoadedObjects, Snapshot};
+pub use snapshot::{LoadedObjects, Skipped, Snapshot};
 pub use static_source::{StaticSource, read_file};
 
 use crate::manifest::{self, FileErrors};
@@ -102,7 +102,7 @@ struct OutgoingQueues {
 
 enum Source {
     Cluster(Box<Cluster>),
-    Files(Files),
+    Files(Box<Files>),
 }
 
 impl Control {
@@ -237,9 +237,9 @@ impl Source {
                 if options.writes.publish.is_some() {
                     tracing::warn!("--publish-* has no effect with --from");
                 }
-                Self::Files(options.load_files(paths.clone())?)
+                Self::Files(options.load_files(paths.clone())?.into())
             }
-            Input::Text(text) => Self::Files(Files::from_text("<built-in>", text)?),
+            Input::Text(text) => Self::Files(Files::from_text("<built-in>", text)?.into()),
         })
     }
 

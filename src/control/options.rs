@@ -19,6 +19,10 @@ pub struct Options {
     pub input: Input,
     /// Empty means all namespaces.
     pub namespaces: Vec<Name>,
+    /// The namespace that a snapshot reports on. Other namespaces are read as far as the account may.
+    pub report_namespace: Option<Name>,
+    /// The namespace of the objects in files that name none.
+    pub default_namespace: Option<Name>,
     pub classes: Vec<Name>,
     pub reads_classes: bool,
     pub default_certificate: Option<ObjectKey>,
@@ -59,6 +63,8 @@ impl Options {
         Self {
             input,
             namespaces: Vec::new(),
+            report_namespace: None,
+            default_namespace: None,
             classes: Vec::new(),
             reads_classes: true,
             default_certificate: None,
@@ -82,6 +88,7 @@ impl Options {
             paths,
             self.namespaces.clone(),
             own_namespace,
+            self.default_namespace.clone(),
             self.file_limits,
         )
     }
@@ -161,6 +168,10 @@ impl Options {
             host_record: self.host_record.clone(),
             writes: self.writes.clone(),
         }
+    }
+
+    pub(super) fn watches(&self, namespace: &Name) -> bool {
+        self.namespaces.is_empty() || self.namespaces.contains(namespace)
     }
 
     pub(super) fn for_translator(&self, mode_for_files: Mode) -> translate::Options {

@@ -10,16 +10,17 @@ use crate::source::cluster::{NamespacedName, host_record_in};
 use crate::source::{Store, Update};
 use crate::translate::RoutingOptions;
 
+/// Returns `None` if the account may not read the record.
 pub(super) async fn read_host_record(
     source: &Source,
     store: &Store,
     options: &Options,
-) -> Result<Update, Error> {
+) -> Result<Option<Update>, Error> {
     let name = (options.host_record.clone()).or_else(|| find_host_record(store.objects(), options));
     Ok(match (source, name) {
         (Source::Cluster(cluster), name) => cluster.read_host_record(name.as_ref()).await?,
-        (Source::Files(_), Some(name)) => host_record_in(&name, store.objects()),
-        (Source::Files(_), None) => Update::Owners(Vec::new()),
+        (Source::Files(_), Some(name)) => Some(host_record_in(&name, store.objects())),
+        (Source::Files(_), None) => Some(Update::Owners(Vec::new())),
     })
 }
 

@@ -177,7 +177,7 @@ impl Explainer<'_> {
             _ if result.certificate.is_none() && self.listening.listener().protocol.has_tls() => {
                 let mut findings = self.reports.values().flat_map(|report| &report.findings);
                 self.note(match findings.any(|finding| finding.reason == "SecretAssumed") {
-                    true => "No certificate for this name is among the files. It may be in a Secret that was not supplied.",
+                    true => "No certificate for this name was found. It may be in a Secret that was not supplied or could not be read.",
                     false => "No certificate covers this name, so a self-signed one is shown.",
                 })
             }

@@ -74,6 +74,29 @@ impl Explanation {
         }
     }
 
+    pub(crate) fn add_notes(&mut self, notes: Vec<String>) {
+        self.notes.extend(notes);
+    }
+
+    /// The proxy itself must respond with `expected`, for every share of a split.
+    pub(crate) fn check_status(&self, expected: u16) -> Result<(), String> {
+        let status = |outcome: &Outcome| outcome.answer.as_ref()?.status;
+        let other = self
+            .outcomes
+            .iter()
+            .find(|one| status(one) != Some(expected));
+        let found = match other.map(|one| (status(one), &one.backend)) {
+            None if !self.outcomes.is_empty() => return Ok(()),
+            Some((Some(status), _)) => format!("the proxy responds with {status}"),
+            Some((None, Some(backend))) => format!(
+                "the request goes to {}, whose response is not known here; use --expect for a Service",
+                backend.service.escape_debug()
+            ),
+            _ => "the connection is closed without a response".to_owned(),
+        };
+        Err(format!("expected the status {expected}, but {found}"))
+    }
+
     /// Each entry of `expected` is `NAME`, with optional `NAMESPACE/` and `:PORT`. The request must
     /// be able to reach each of these Services, and no other.
     pub(crate) fn check(&self, expected: &[String]) -> Result<(), String> {

@@ -18,9 +18,9 @@ pub(crate) use explanation::Explanation;
 pub(crate) use query::ExplainQuery;
 pub(crate) use shapes::certificate_summary;
 
-use crate::api::{Finding, Location};
-use crate::control::{SharedReports, Snapshot};
-use crate::model::{Action, Listener, Rule, TableName};
+use crate::api::{Finding, Kind, Location};
+use crate::control::{SharedReports, Skipped, Snapshot};
+use crate::model::{Action, HostPattern, Listener, Rule, TableName};
 use crate::proxy::{Limits, Listening, StartError};
 use crate::table::{NextRoute, Publisher, Table};
 use crate::telemetry::{Expiries, Metrics};
@@ -78,19 +78,19 @@ impl Inspector {
             .values()
             .filter(|listener| !tables.contains(&listener.table));
         listeners.extend(others.map(|listener| Listener::clone(listener)));
-        for ingress in Vec::from_iter(snapshot.ingresses_of_other_classes().cloned()) {
-            let findings = vec![Finding::note(
+        let skipped = snapshot.skipped().map(|Skipped { object, cause }| Report {
+            findings: vec![Finding::note(
                 "OtherClass",
-                "it is left to another ingress class",
-            )];
-            snapshot.reports.insert(
-                ingress.key().clone(),
-                Report {
-                    object: ingress,
-                    findings,
-                    outcome: None,
+                match object.key().kind {
+                    Kind::Ingress => "it is left to another ingress class".to_owned(),
+                    _ => cause,
                 },
-            );
+            )],
+            object: object.clone(),
+            outcome: None,
+        });
+        for report in Vec::from_iter(skipped) {
+            snapshot.reports.insert(report.object.key().clone(), report);
         }
         let mut publisher = Publisher::new(Metrics::new(1));
         publisher.apply(snapshot.model.into_changes());
@@ -133,7 +133,23 @@ impl Inspector {
     pub(crate) fn location_of(&self, rule: &Rule) -> Option<Location> {
         let reports = self.reports.lock();
         let report = shapes::report_of(&rule.origin, &reports)?;
-        report.object.meta().location.clone()
+        let has_rule = |host: &&HostPattern| {
+            self.listeners.iter().any(|listener| {
+                let table = listener.table();
+                let routes = table.routes_for(&host.to_string());
+                routes.iter().any(|route| std::ptr::eq(&*route.rule, rule))
+            })
+        };
+        shapes::location_of(rule, report, |lines| {
+            // A host also has the rules of wider hosts.
+            let hosts = lines
+                .iter()
+                .filter_map(|one| one.host.as_ref())
+                .filter(has_rule);
+            hosts
+                .min_by_key(|host| host.with_wildcards().count())
+                .cloned()
+        })
     }
 
     /// If a host has several certificates, the earliest expiry is used.

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use x509_parser::prelude::{ASN1Time, FromDer, X509Certificate};
 
 use super::{ASSUMED_ENDPOINT, words};
-use crate::api::{Finding, ObjectKey, ServingState, Severity};
+use crate::api::{Finding, Location, ObjectKey, ServingState, Severity};
 use crate::model::{self, HostPattern, ListenerProtocol, Origin, TableName};
 use crate::proxy::Listening;
-use crate::translate::{Report, certificate_names};
+use crate::translate::{Report, RuleLine, certificate_names, rule_lines};
 use crate::upstream::{Condition, Service};
 
 const MAX_PROBLEMS: usize = 10;
@@ -91,6 +91,25 @@ pub(super) fn report_of<'r>(origin: &Origin, reports: &'r Reports) -> Option<&'r
     reports.get(&ObjectKey::of(origin)?)
 }
 
+/// Where a rule is written, or else its object. If several lines have the rule's path, `find_host` gets
+/// them and returns the rule's host.
+pub(super) fn location_of(
+    rule: &model::Rule,
+    report: &Report,
+    find_host: impl FnOnce(&[RuleLine]) -> Option<HostPattern>,
+) -> Option<Location> {
+    let mut location = report.object.meta().location.clone()?;
+    let lines = rule_lines(&report.object, rule);
+    let host = (lines.len() > 1).then(|| find_host(&lines)).flatten();
+    let on_host = lines
+        .iter()
+        .find(|one| one.host.is_none() || one.host == host);
+    if let Some(found) = on_host.or(lines.first()).filter(|found| found.line > 0) {
+        location.line = found.line;
+    }
+    Some(location)
+}
+
 impl Object {
     pub(super) fn new(origin: &Origin, reports: &Reports) -> Self {
         let location =
@@ -141,7 +160,12 @@ impl Rule {
                 .into_iter()
                 .map(str::to_owned)
                 .collect(),
-            object: Object::new(&rule.origin, reports),
+            object: Object {
+                line: (report.and_then(|report| location_of(rule, report, |_| host.cloned())))
+                    .map(|at| at.line)
+                    .filter(|&line| line > 0),
+                ..Object::new(&rule.origin, reports)
+            },
             verdict: report.map(Report::state),
             problems: report.map(Problem::all_of).unwrap_or_default(),
         }

@@ -21,6 +21,7 @@ pub(crate) use objects::{Definition, Manifest};
 
 use crate::api::Node;
 use crate::catch_panic::catch_panic;
+use crate::model::Name;
 
 /// The name for standard input among the paths.
 pub const STDIN: &str = "-";
@@ -40,9 +41,14 @@ impl Default for Limits {
     }
 }
 
-pub(crate) fn read_file(path: &Arc<Path>, limits: Limits) -> Result<Manifest, FileError> {
+/// An object that names no namespace is put in `namespace`, or else in `default`.
+pub(crate) fn read_file(
+    path: &Arc<Path>,
+    limits: Limits,
+    namespace: Option<&Name>,
+) -> Result<Manifest, FileError> {
     let file = File::open(path).map_err(|error| FileError::io(path, &error))?;
-    read(file, path, limits)
+    read_in(file, path, limits, namespace)
 }
 
 pub(crate) fn read(
@@ -50,10 +56,19 @@ pub(crate) fn read(
     path: &Arc<Path>,
     limits: Limits,
 ) -> Result<Manifest, FileError> {
+    read_in(reader, path, limits, None)
+}
+
+pub(crate) fn read_in(
+    reader: impl Read,
+    path: &Arc<Path>,
+    limits: Limits,
+    namespace: Option<&Name>,
+) -> Result<Manifest, FileError> {
     let bytes = read_at_most(reader, limits.file_size as u64);
     let parsed = match bytes.map_err(|error| FileError::io(path, &error))? {
         Some(bytes) => catch_panic("parsing", path.display(), || {
-            objects::parse(&bytes, path, limits.depth)
+            objects::parse(&bytes, path, limits.depth, namespace)
         })
         .unwrap_or_else(|| Err(ParseError::new(0, "triggered a bug in Gunwale"))),
         None => {

@@ -11,6 +11,7 @@ use super::yaml::Documents;
 use super::{ParseError, text};
 use crate::api::foreign::{Foreign, ForeignKind};
 use crate::api::{Kind, Node, Object, Quoted, Value, Workload, gateway};
+use crate::model::Name;
 
 #[derive(Clone)]
 pub(crate) struct Definition {
@@ -30,6 +31,7 @@ pub(super) fn parse(
     bytes: &[u8],
     file: &Arc<Path>,
     max_depth: usize,
+    namespace: Option<&Name>,
 ) -> Result<Manifest, ParseError> {
     let text = text::decode(bytes)?;
     let mut manifest = Manifest::default();
@@ -44,7 +46,7 @@ pub(super) fn parse(
                 let error = ParseError::new(document.line, "expected an object, found plain text");
                 return Err(error.with_hint(&text));
             }
-            collect(&document, None, file, &mut manifest)?;
+            collect(&document, None, file, namespace, &mut manifest)?;
         }
         lines_before += text::count_lines(part);
     }
@@ -73,6 +75,7 @@ fn collect(
     node: &Node,
     implied: Option<Kind>,
     file: &Arc<Path>,
+    namespace: Option<&Name>,
     manifest: &mut Manifest,
 ) -> Result<(), ParseError> {
     let entries = match &node.value {
@@ -80,7 +83,7 @@ fn collect(
         Value::List(items) => {
             return items
                 .iter()
-                .try_for_each(|item| collect(item, implied, file, manifest));
+                .try_for_each(|item| collect(item, implied, file, namespace, manifest));
         }
         Value::Null | Value::Text(_) => return Ok(()),
     };
@@ -101,7 +104,13 @@ fn collect(
                 return Err(ParseError::new(items.line, "items must be a list"));
             }
             (Some(name), Some(items)) => {
-                return collect(items, known_kind(name, api_version), file, manifest);
+                return collect(
+                    items,
+                    known_kind(name, api_version),
+                    file,
+                    namespace,
+                    manifest,
+                );
             }
             _ if is_policy_of_wrong_group(name, api_version) => {
                 let [version, kind, _] = Kind::RoutePolicy.resource();
@@ -130,6 +139,9 @@ fn collect(
         !matches!(kind, Kind::Deployment | Kind::DaemonSet) || Workload::may_be_controller(node)
     };
     if let Some(kind) = kind.filter(is_of_use) {
+        let namespace = namespace.filter(|_| kind.is_namespaced());
+        let placed = namespace.and_then(|namespace| with_namespace(node, namespace));
+        let node = placed.as_ref().unwrap_or(node);
         let mut hasher = DefaultHasher::new();
         digest(node, &mut hasher);
         manifest.definitions.push(Definition {
@@ -138,6 +150,32 @@ fn collect(
         });
     }
     Ok(())
+}
+
+/// Returns `None` if the object names a namespace itself, or has no metadata.
+fn with_namespace(object: &Node, namespace: &Name) -> Option<Node> {
+    let with = |map: &Node, key: &str, value| {
+        let Value::Map(entries) = &map.value else {
+            return None;
+        };
+        let line = map.get(key).unwrap_or(map).line;
+        let others = entries.iter().filter(|(name, _)| **name != *key).cloned();
+        Some(Value::Map(
+            others.chain([(key.into(), Node { line, value })]).collect(),
+        ))
+    };
+    let metadata = object.get("metadata")?;
+    if metadata
+        .get("namespace")
+        .is_some_and(|own| own.text() != Some(""))
+    {
+        return None;
+    }
+    let metadata = with(metadata, "namespace", Value::Text(namespace.clone()))?;
+    Some(Node {
+        line: object.line,
+        value: with(object, "metadata", metadata)?,
+    })
 }
 
 /// Tells Kubernetes objects from Helm values, a `package.json` and other files in the same folder.

@@ -12,6 +12,7 @@ mod knative;
 mod policy;
 mod route_policy;
 mod routing;
+mod rule_lines;
 mod sidecar;
 #[cfg(test)]
 mod tests;
@@ -38,6 +39,7 @@ pub use core::services::{EndpointFollower, TranslatedPort};
 pub use core::static_config::{FileContent, StaticConfig, StaticDependencies, StaticInputs};
 pub use core::system::{SystemInfo, SystemQuery};
 pub use ingress::hosts::HOST_NOT_OWNED;
+pub use rule_lines::{RuleLine, rule_lines};
 pub use sidecar::capture::{inbound_capture_listener, outbound_capture_listener};
 pub use sidecar::egress::{AllowedDestination, EgressFilter, egress_changes, egress_listener};
 pub use sidecar::envoy::{Bootstrap, BootstrapSummary};
@@ -177,6 +179,14 @@ impl Translator {
             // The install's own policies are read even if its namespace is not watched.
             kind if kind.is_namespaced() && !cache.options.routing.watches(&target.namespace) => {
                 TargetState::NotServed
+            }
+            kind if cache
+                .options
+                .routing
+                .hidden
+                .contains(kind, &target.namespace) =>
+            {
+                TargetState::Served
             }
             Kind::Service => route_policy::state_of_service(target, cache.inputs()),
             kind if kind.is_of_gateway_api() => self.gateways.state_of(target, section, cache),

@@ -12,8 +12,8 @@ use super::{events, status};
 use crate::api::ObjectKey;
 use crate::api::desired::IngressStatus;
 use crate::source::CoalescingQueue;
-use crate::source::cluster::Publish;
 use crate::source::cluster::watch::Watcher;
+use crate::source::cluster::{Options, Publish};
 
 type StatusUpdates = CoalescingQueue<Option<IngressStatus>>;
 
@@ -23,13 +23,14 @@ type IngressStatuses = BTreeMap<ObjectKey, IngressStatus>;
 /// Returns when `stop` has come and the Lease is free.
 pub(super) async fn run_election(
     watcher: &Watcher,
-    lease: &str,
+    options: &Options,
     publish: Option<&Publish>,
     changes: &StatusUpdates,
     is_leader: &watch::Sender<bool>,
     stop: impl Future<Output = ()>,
 ) {
-    let mut election = Election::new(watcher.client.clone(), lease.to_owned(), identity());
+    let (lease, settings) = (options.lease(), options.writes.settings.clone());
+    let mut election = Election::new(watcher.client.clone(), lease.clone(), identity(), settings);
     let announce = |leads| {
         watcher.state.is_leader.store(leads, Ordering::Relaxed);
         is_leader.send_replace(leads);

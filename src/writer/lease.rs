@@ -8,6 +8,7 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use crate::source::cluster::SETTINGS_ANNOTATION;
 use crate::source::cluster::client::CallError;
 
 const DURATION_SECONDS: i32 = 15;
@@ -20,6 +21,8 @@ pub(super) struct Election {
     api: Api<Lease>,
     name: String,
     identity: String,
+    /// The flags that the holder publishes.
+    settings: Option<String>,
     /// The Lease as last read, and when it last changed by our clock. The Lease's own timestamps
     /// come from another machine's clock.
     observed: Option<(LeaseSpec, Instant)>,
@@ -29,11 +32,17 @@ pub(super) struct Election {
 
 impl Election {
     /// The Lease is in the client's own namespace.
-    pub(super) fn new(client: Client, name: String, identity: String) -> Self {
+    pub(super) fn new(
+        client: Client,
+        name: String,
+        identity: String,
+        settings: Option<String>,
+    ) -> Self {
         Self {
             api: Api::default_namespaced(client),
             name,
             identity,
+            settings,
             observed: None,
             renewed: Instant::now(),
             last_error: String::new(),
@@ -124,6 +133,11 @@ impl Election {
             return Ok(false);
         }
 
+        let annotations = lease.metadata.annotations.get_or_insert_default();
+        match &self.settings {
+            Some(settings) => annotations.insert(SETTINGS_ANNOTATION.to_owned(), settings.clone()),
+            None => annotations.remove(SETTINGS_ANNOTATION),
+        };
         let params = PostParams::default();
         if lease.metadata.resource_version.is_some() {
             self.api.replace(&self.name, &params, &lease).await?;

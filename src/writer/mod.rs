@@ -68,14 +68,14 @@ pub(crate) async fn run(
         () = &mut stop => return,
         _ = cluster.synced.wait() => {}
     }
-    let (watcher, lease) = (cluster.watcher(state), options.lease());
+    let watcher = cluster.watcher(state);
     let (is_leader, leadership) = tokio::sync::watch::channel(false);
     let replicas = Replicas::new(options);
     let publish = publish.filter(|_| !options.writes.skips_ingress_status);
     let services = options.gateway_services.as_ref();
     let record = cluster.host_record.as_ref();
     tokio::select! {
-        () = leader::run_election(&watcher, &lease, publish, &pending.ingresses, &is_leader, stop) => {}
+        () = leader::run_election(&watcher, options, publish, &pending.ingresses, &is_leader, stop) => {}
         never = replicas.follow(&watcher) => match never {},
         never = gateway_services::write(client, services, &pending.gateway_services, leadership.clone()) => match never {},
         never = host_record::write(client, record, &pending.owners, leadership.clone()) => match never {},

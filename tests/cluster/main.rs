@@ -4,6 +4,7 @@ mod access;
 mod capture;
 mod chart;
 mod crd;
+mod diagnosis;
 mod gateways;
 mod harness;
 mod internal;

@@ -85,8 +85,8 @@ fn explain_shows_every_step_of_a_request() {
     let expected = "\
 Listener     http, HTTP on 0.0.0.0:8080
 Rule         shop.test prefix / -> default/web:80
-               of Ingress default/shop (<stdin>:1)
-Near misses  shop.test prefix /cart, of Ingress default/shop (<stdin>:1)
+               of Ingress default/shop (<stdin>:8)
+Near misses  shop.test prefix /cart, of Ingress default/shop (<stdin>:9)
                a prefix matches only whole segments
 
 Backend      default/web:80, by HTTP/1.1

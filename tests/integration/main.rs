@@ -5,6 +5,7 @@ mod admin;
 mod backend_tls;
 mod baselines;
 mod check;
+mod diagnosis;
 mod diff;
 mod differential;
 mod egress;

@@ -8,6 +8,8 @@ metadata:
   annotations:
     # `gunwale check` finds the policies on classes by this.
     gunwale.dev/install-namespace: {{ .Release.Namespace | quote }}
+    # `gunwale check` reads the proxy's settings from this Lease.
+    gunwale.dev/lease: {{ .Release.Namespace }}/{{ include "gunwale.name" . }}
     {{- if .Values.ingressClass.default }}
     ingressclass.kubernetes.io/is-default-class: "true"
     {{- end }}

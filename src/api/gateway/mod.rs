@@ -23,6 +23,9 @@ use super::{Annotation, Field, Finding, Kind, Meta, Quoted};
 use crate::model::Name;
 
 pub const GROUP: &str = "gateway.networking.k8s.io";
+pub const CONTROLLER: &str = "gunwale.dev/gateway";
+/// A route has this condition, as False, while a listener that it is attached to is not served.
+pub const SERVED: &str = "gunwale.dev/Served";
 /// The reason of a finding about a value that an enum does not have.
 pub const UNSUPPORTED_VALUE: &str = "UnsupportedValue";
 
@@ -94,6 +97,23 @@ impl Resource {
             && self.labels == other.labels
             && (&ours.uid, ours.created) == (&theirs.uid, theirs.created)
             && ours.problems == theirs.problems
+    }
+
+    /// Takes the stored status. The status stays current only if the route attaches as it did.
+    pub fn keep_status_of(&mut self, stored: &Self) {
+        let identity = |one: &Reference| Reference {
+            line: 0,
+            ..one.clone()
+        };
+        let attaches_alike = match (&self.spec, &stored.spec) {
+            (Spec::Route(new), Spec::Route(old)) => {
+                new.hostnames == old.hostnames
+                    && (new.parents.iter().map(identity)).eq(old.parents.iter().map(identity))
+            }
+            _ => false,
+        };
+        self.status = stored.status.clone();
+        self.generation = stored.generation.filter(|_| attaches_alike);
     }
 
     /// Empty unless this is a Gateway or a ListenerSet.

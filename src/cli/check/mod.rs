@@ -4,6 +4,7 @@ mod baseline;
 mod conditions;
 mod migration;
 mod rules;
+mod skipped;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -12,11 +13,11 @@ use std::path::PathBuf;
 use serde::Serialize;
 use tokio::runtime::LocalRuntime;
 
-use super::flags::edge::EdgeArgs;
+use super::offline::OfflineArgs;
 use super::output::{self, Output, OutputArg};
 use super::{Failure, bad_input, failed};
 use crate::api::desired::Outcome;
-use crate::api::{Finding, ObjectKey, ServingState, Severity};
+use crate::api::{Finding, Kind, ObjectKey, ServingState, Severity};
 use crate::control::{LoadedObjects, Options, Snapshot};
 use crate::inspect::words;
 use crate::translate::Report;
@@ -33,14 +34,12 @@ pub(super) struct Args {
     output: OutputArg,
 
     #[command(flatten)]
-    edge: EdgeArgs,
+    offline: OfflineArgs,
 }
 
 impl Args {
     fn into_options(self) -> Options {
-        let (mut options, _) = self.edge.into_offline_options();
-        options.reads_workloads = options.routing.compat.is_some();
-        options
+        self.offline.into_given().options
     }
 }
 
@@ -55,20 +54,27 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
 fn check(args: Args) -> Result<bool, Box<dyn std::error::Error>> {
     let runtime = LocalRuntime::new()?;
     let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
-    let (output, mut options) = (args.output.output, args.into_options());
+    let offline = runtime.block_on(args.offline.resolve())?;
+    let (output, mut options) = (args.output.output, offline.options);
+    // An installed proxy has replaced the controller's flags with its own.
+    options.reads_workloads = options.routing.compat.is_some() && !offline.has_installed_settings;
     let loaded = runtime.block_on(LoadedObjects::take(&options))?;
     loaded.require_objects()?;
     let mut migration = options.routing.compat.is_some().then(|| {
         let mut migration = Migration::default();
-        let with_controller_flags = migration.analyse(&loaded, &options);
-        options = with_controller_flags.map_or(options.clone(), Args::into_options);
-        migration.assume(&loaded, &mut options);
+        if options.reads_workloads {
+            let with_controller_flags = migration.analyse(&loaded, &options);
+            options = with_controller_flags.map_or(options.clone(), Args::into_options);
+            migration.assume(&loaded, &mut options);
+        }
         migration
     });
     let mut snapshot = runtime.block_on(Snapshot::of(loaded, &options))?;
     if let Some(migration) = &mut migration {
         migration.add_to(&mut snapshot);
     }
+    snapshot.notices.splice(..0, offline.notices);
+    snapshot.keep_covered();
     let regressions = baseline.map(|baseline| baseline.regressions(&snapshot));
     output::print(|out| match output {
         Output::Text => {
@@ -112,6 +118,10 @@ fn write_text(
         }
         writeln!(out)?;
     }
+    skipped::write_text(out, snapshot)?;
+    if !snapshot.notices.is_empty() {
+        writeln!(out, "note: {}\n", snapshot.notices.join("\nnote: "))?;
+    }
     if let Some(migration) = migration {
         migration::write_summary(out, snapshot)?;
         // The notices are repeated, because a long report scrolls the first copy off the screen.
@@ -127,7 +137,11 @@ fn write_text(
         true => write!(out, "no Ingress to serve")?,
         false => write!(out, "{}", counts.join(", "))?,
     }
-    match snapshot.ingresses_of_other_classes().count() {
+    match snapshot
+        .skipped()
+        .filter(|one| one.object.key().kind == Kind::Ingress)
+        .count()
+    {
         0 => writeln!(out),
         others => writeln!(out, "; {others} left to other ingress classes"),
     }
@@ -155,8 +169,10 @@ fn write_finding(
 #[derive(Serialize)]
 struct JsonReport<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
-    notices: Option<&'a [String]>,
+    notices: Option<Vec<&'a String>>,
     objects: Vec<JsonObject<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    skipped: Vec<skipped::JsonSkipped<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     regressions: Option<Vec<JsonRegression<'a>>>,
 }
@@ -204,8 +220,11 @@ fn write_json(
         rules: rules.remove(key).unwrap_or_default(),
         status: report.outcome.as_deref().map(Outcome::status_value),
     });
+    let of_migration = migration.iter().flat_map(|migration| &migration.notices);
+    let notices = Vec::from_iter(snapshot.notices.iter().chain(of_migration));
     let report = JsonReport {
-        notices: migration.map(|migration| &migration.notices[..]),
+        notices: (migration.is_some() || !notices.is_empty()).then_some(notices),
+        skipped: skipped::to_json(snapshot),
         objects: objects.collect(),
         regressions: regressions.map(|all| baseline::to_json(all, snapshot)),
     };

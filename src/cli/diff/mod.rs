@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use tokio::runtime::LocalRuntime;
 
-use super::flags::edge::EdgeArgs;
+use super::offline::{Offline, OfflineArgs};
 use super::{Failure, bad_input, default_limits, failed, output};
 use crate::control::Snapshot;
 use crate::diff::{Change, Diff, Kind, Report, Side};
@@ -40,7 +40,7 @@ pub(super) struct Args {
     output: Output,
 
     #[command(flatten)]
-    edge: EdgeArgs,
+    offline: OfflineArgs,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -76,15 +76,21 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
 }
 
 fn compare(mut args: Args) -> Result<Report, Box<dyn Error>> {
-    let files = args.edge.files_mut();
+    let files = args.offline.edge.files_mut();
     let after = [files.clone(), args.after].concat();
     files.extend(args.before);
-    let (options, listeners) = args.edge.into_offline_options();
+    let runtime = LocalRuntime::new()?;
+    let Offline {
+        options,
+        listeners,
+        notices,
+        ..
+    } = runtime.block_on(args.offline.resolve())?;
     let snapshots = Snapshot::before_and_after(&options, after);
-    let (snapshots, notes) = LocalRuntime::new()?.block_on(snapshots)?;
+    let (snapshots, notes) = runtime.block_on(snapshots)?;
     let [before, after] = snapshots.map(|one| Side::new(one, listeners.clone(), &default_limits()));
     let (before, after) = (before?, after?);
     let mut report = Diff::new(&before, &after).into_report();
-    report.notes.extend(notes);
+    report.notes.extend(notices.into_iter().chain(notes));
     Ok(report)
 }

@@ -11,5 +11,6 @@ pub(super) mod peers;
 pub(super) mod publish;
 pub(super) mod rate_limits;
 pub(super) mod routes;
+pub(super) mod settings;
 pub(super) mod sources;
 pub(super) mod units;

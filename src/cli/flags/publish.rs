@@ -29,7 +29,7 @@ impl PublishArgs {
         WriteOptions {
             publish,
             lease: self.lease,
-            skips_ingress_status: false,
+            ..WriteOptions::default()
         }
     }
 }

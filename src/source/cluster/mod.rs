@@ -6,6 +6,7 @@ mod discovery;
 #[cfg(test)]
 pub(crate) mod fake_api;
 pub(crate) mod host_record;
+mod installs;
 pub(crate) mod json;
 mod names;
 mod options;
@@ -16,12 +17,13 @@ pub(crate) mod queue;
 pub(crate) mod rest;
 mod secrets;
 mod token_file;
+mod visible;
 pub(crate) mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::join_all;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use kube::Client;
@@ -29,8 +31,10 @@ use tokio::sync::{SetOnce, mpsc};
 
 pub use client::ConnectError;
 pub use host_record::host_record_in;
+pub use installs::{Install, SETTINGS_ANNOTATION};
 pub use names::{NamespacedName, parse_address, parse_name};
 pub use options::{GatewayServiceOptions, Options, Publish, WriteOptions};
+pub use visible::{ReportedEvent, Visible};
 
 use super::{CoalescingQueue, Update};
 use crate::api::{Kind, Object, ObjectKey, Secret};
@@ -189,41 +193,6 @@ impl Cluster {
         }
     }
 
-    /// Lists every object once, except objects that are fetched on demand. Nothing is retried.
-    pub async fn read(&self) -> Result<Update, ReadError> {
-        self.read_all(self.collections()).await
-    }
-
-    async fn read_all(
-        &self,
-        collections: impl IntoIterator<Item = Collection>,
-    ) -> Result<Update, ReadError> {
-        let lists = collections.into_iter().map(|mut collection| async move {
-            let (kind, what) = (collection.kind, collection.to_string());
-            let list = collection.list(&self.client, &self.discovery, self.decoder(kind));
-            match list.await {
-                Err(cause)
-                    if cause.code() == Some(404)
-                        && (collection.kind.is_custom() || collection.is_optional) =>
-                {
-                    Ok(Default::default())
-                }
-                Err(cause) if cause.code() == Some(403) && collection.is_optional => {
-                    tracing::warn!("leaving out {what}: {cause}");
-                    Ok(Default::default())
-                }
-                Err(cause) if cause.code() == Some(403) => {
-                    let what = format!("{what} without the right to {}", collection.permission());
-                    Err(ReadError { what, cause })
-                }
-                list => list.map_err(|cause| ReadError { what, cause }),
-            }
-        });
-        let lists = try_join_all(lists).await?;
-        let objects = lists.into_iter().flat_map(|(objects, _)| objects);
-        Ok(Update::Batch(objects.map(Update::Apply).collect()))
-    }
-
     /// Fetches each Secret. Many users who may read Ingresses may not read Secrets, so a 403
     /// affects only that Secret.
     pub async fn read_secrets(&self, keys: Vec<ObjectKey>) -> Result<Update, ReadError> {
@@ -231,8 +200,7 @@ impl Cluster {
             match secrets::fetch(&self.client, &key).await {
                 Ok(secret) => Ok(secret.map_or(Update::Delete(key), Update::Apply)),
                 Err(cause) if cause.code() == Some(403) => {
-                    let secret = Secret::unreadable(key, &cause.to_string());
-                    Ok(Update::Apply(Object::Secret(secret.into())))
+                    Ok(Update::Apply(Object::Secret(Secret::hidden(key).into())))
                 }
                 Err(cause) => Err(ReadError {
                     what: key.to_string(),

@@ -59,6 +59,8 @@ pub struct WriteOptions {
     pub skips_ingress_status: bool,
     /// The Lease's name. The Lease is in the namespace of the pod or of the kube context.
     pub lease: Option<String>,
+    /// The flags to publish on the Lease, as a JSON list.
+    pub settings: Option<String>,
 }
 
 #[derive(Clone, Debug)]

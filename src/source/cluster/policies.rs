@@ -10,7 +10,7 @@ use tokio::sync::SetOnce;
 use super::collection::Collection;
 use super::secrets::{self, VersionEvent};
 use super::watch::Watcher;
-use super::{Cluster, ReadError, after_first};
+use super::{Cluster, ReadError, Visible, after_first};
 use crate::api::Kind;
 use crate::model::Name;
 use crate::source::Update;
@@ -73,23 +73,20 @@ impl Cluster {
         }
     }
 
-    /// Lists an install's policies once, unless [`Self::read`] has listed them. A tenant may not
-    /// read them, and must still be able to check its own routes.
-    pub async fn read_policies_of(&self, install: &Name) -> Result<Update, ReadError> {
-        match self.read_all(self.unwatched_policies(install)).await {
-            Ok(policies) if has_objects(&policies) => {
-                let services = self.services_of(install).into_iter();
-                let services = self.read_all(services.map(Collection::optional)).await?;
-                Ok(Update::Batch(vec![policies, services]))
-            }
-            Err(error) if error.cause.code() == Some(403) => {
-                tracing::warn!(
-                    "the policies on classes are left out, although the proxy enforces them: {error}"
-                );
-                Ok(Update::Batch(Vec::new()))
-            }
-            result => result,
+    /// Lists an install's policies once, unless [`Self::read_visible`] has tried to. Returns `None` if
+    /// the account may not list them, because a tenant must still be able to check its own routes.
+    pub async fn read_policies_of(&self, install: &Name) -> Result<Option<Update>, ReadError> {
+        let mut visible = Visible::default();
+        let forbidden = self
+            .add(self.unwatched_policies(install), &mut visible)
+            .await?;
+        if !visible.objects.is_empty() {
+            self.add(self.services_of(install), &mut visible).await?;
         }
+        let updates = visible.objects.into_iter().map(Update::Apply);
+        Ok(forbidden
+            .is_empty()
+            .then(|| Update::Batch(updates.collect())))
     }
 
     fn unwatched_policies(&self, namespace: &Name) -> Option<Collection> {

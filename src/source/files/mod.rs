@@ -14,13 +14,15 @@ use super::Update;
 use crate::api::{Object, ObjectKey};
 use crate::manifest::walk::{self, FileName, ListedFile, Version};
 use crate::manifest::{
-    FileError, FileErrors, Limits, Manifest, ParseError, STDIN, read, read_file,
+    FileError, FileErrors, Limits, Manifest, ParseError, STDIN, read, read_file, read_in,
 };
 use crate::model::Name;
 use catalog::Catalog;
 
 pub struct Files {
     limits: Limits,
+    /// The namespace of the objects that name none.
+    default_namespace: Option<Name>,
     roots: Vec<PathBuf>,
     /// Each file as it was when last read, whether or not it parsed.
     known: BTreeMap<FileName, ListedFile>,
@@ -36,6 +38,7 @@ impl Files {
         roots: Vec<PathBuf>,
         namespaces: Vec<Name>,
         own_namespace: Option<Name>,
+        default_namespace: Option<Name>,
         limits: Limits,
     ) -> Result<Self, FileErrors> {
         let mut catalog = Catalog::new(namespaces);
@@ -56,11 +59,19 @@ impl Files {
             Err(error) => errors.push(error),
         };
         for name in listing.files.keys() {
-            add(name, read_file(&name.path, limits));
+            add(
+                name,
+                read_file(&name.path, limits, default_namespace.as_ref()),
+            );
         }
         if let Some(root) = roots.iter().position(|path| path == Path::new(STDIN)) {
             let path = Path::new("<stdin>").into();
-            let manifest = read(io::stdin().lock(), &path, limits);
+            let manifest = read_in(
+                io::stdin().lock(),
+                &path,
+                limits,
+                default_namespace.as_ref(),
+            );
             add(&FileName { root, path }, manifest);
         }
         if !errors.is_empty() {
@@ -77,6 +88,7 @@ impl Files {
         Ok(Self {
             empty_roots: roots.iter().filter(is_empty).cloned().collect(),
             limits,
+            default_namespace,
             roots,
             known: listing.files,
             catalog,
@@ -93,6 +105,7 @@ impl Files {
         catalog.set(&FileName { root: 0, path }, manifest.definitions);
         Ok(Self {
             limits,
+            default_namespace: None,
             roots: Vec::new(),
             empty_roots: Vec::new(),
             known: BTreeMap::new(),

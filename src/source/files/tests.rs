@@ -24,8 +24,14 @@ struct Watched {
 
 impl Watched {
     fn start(root: &Path, expected: &[&str]) -> Self {
-        let mut files =
-            Files::load(vec![root.to_owned()], Vec::new(), None, Default::default()).unwrap();
+        let mut files = Files::load(
+            vec![root.to_owned()],
+            Vec::new(),
+            None,
+            None,
+            Default::default(),
+        )
+        .unwrap();
         assert_eq!(describe(files.take_update()), expected);
         let ((sender, updates), state) = (source::channel(), Arc::<ControlState>::default());
         files.watch(sender, state.clone()).unwrap();

@@ -204,7 +204,8 @@ impl Watch {
                 !self.events.is_being_written(&found.real_path)
                     && version_now(&name.path) == Some(found.version)
             };
-            let read = is_settled().then(|| read_file(&name.path, self.files.limits));
+            let namespace = self.files.default_namespace.as_ref();
+            let read = is_settled().then(|| read_file(&name.path, self.files.limits, namespace));
             match read.filter(|_| is_settled()) {
                 None => continue,
                 Some(Ok(manifest)) => {

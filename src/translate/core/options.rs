@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::api::{Kind, ObjectKey};
+use crate::api::{Hidden, Kind, ObjectKey};
 use crate::model::{CaBundle, Certificate, Listener, Name, Networks, Peers, Rule, TableName};
 use crate::translate::{AddressFilter, Budgets, ClusterDomain, Grants};
 
@@ -55,6 +55,7 @@ pub struct RoutingOptions {
     pub compat: Option<Compat>,
     /// Whether IngressClasses select the objects in files, as they always do in a cluster.
     pub filters_by_class: bool,
+    pub hidden: Hidden,
     pub allows_snippets: bool,
     pub has_rate_limit_store: bool,
     /// The CAs for auth servers and mirrors. They replace the system's CAs.
@@ -201,6 +202,7 @@ impl Default for RoutingOptions {
             gateways: None,
             compat: None,
             filters_by_class: false,
+            hidden: Hidden::default(),
             allows_snippets: false,
             has_rate_limit_store: false,
             auth_cas: None,

@@ -237,7 +237,12 @@ impl Secrets {
                 && (self.pending.contains(key) || !self.requested.contains(key))
         };
         let cause = || (!is_pending()).then(|| self.absent(key));
-        self.entries.get(key).ok_or_else(cause)
+        let entry = self.entries.get(key).ok_or_else(cause)?;
+        if entry.secret.is_hidden {
+            let message = format!("this account may not read {key}, which is assumed to be valid");
+            return Err(Some(Finding::note("SecretAssumed", message)));
+        }
+        Ok(entry)
     }
 
     fn absent(&self, key: &ObjectKey) -> Finding {

@@ -28,7 +28,7 @@ use super::core::ref_counts::RefCounts;
 use super::core::secrets::Secrets;
 use super::policy::compiled::TargetState;
 use super::{GatewayOptions, Translation};
-use crate::api::gateway::{ExternalAuth, Resource, Spec};
+use crate::api::gateway::{CONTROLLER, ExternalAuth, Resource, Spec};
 use crate::api::{Finding, Kind, Labelled, ObjectKey};
 use crate::catch_panic::catch_panic;
 use crate::model::{Change, ExtAuthz, Listener, Name};
@@ -40,10 +40,8 @@ use mesh::MeshRoutes;
 pub(super) use mesh::PortRules;
 use resolver::{ClassOwner, Context, Resolver};
 use route::Plan;
-pub(super) use route::{Mandatory, cors, header_edits};
+pub(super) use route::{Mandatory, cors, header_edits, line_of_rule};
 use virtual_hosts::VirtualHosts;
-
-const CONTROLLER: &str = "gunwale.dev/gateway";
 
 #[derive(Default)]
 pub(super) struct Gateways {
@@ -273,6 +271,13 @@ impl Gateways {
                 let Spec::Route(route) = &resource.spec else {
                     return None;
                 };
+                // The size depends on the listeners, which a hidden parent's stand-in only guesses.
+                let hidden = &cache.options.routing.hidden;
+                let mut parents =
+                    (route.parents.iter()).filter_map(|one| one.key(key, &attach::PARENT_KINDS));
+                if parents.any(|parent| hidden.contains(parent.kind, &parent.namespace)) {
+                    return None;
+                }
                 let context = Context::new(cache, &self.catalog);
                 let measure = || route::measure(key, route, &self.layouts, &context);
                 Some((&resource.meta, catch_panic("measuring", key, measure)??))

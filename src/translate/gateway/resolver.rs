@@ -140,6 +140,15 @@ impl<'a> Resolver<'a> {
         let grants = grants_in(&to.namespace);
         let found = self.context.catalog.applying_to(&grants);
         self.diagnostics.uses.insert(grants);
+        let hidden = &self.context.options.routing.hidden;
+        if hidden.contains(Kind::ReferenceGrant, &to.namespace) {
+            let message = format!(
+                "this account may not list the ReferenceGrants for {to}, and one is assumed to exist"
+            );
+            self.diagnostics
+                .report_once(Finding::note("GrantAssumed", message));
+            return true;
+        }
         found.iter().any(
             |grant| matches!(&grant.spec, Spec::ReferenceGrant(grant) if grant.allows(from, to)),
         )
@@ -221,6 +230,15 @@ impl<'a> Resolver<'a> {
         let key = ObjectKey::new(Kind::Namespace, "", namespace.clone());
         let found = self.context.catalog.namespace(namespace);
         self.diagnostics.uses.insert(key.clone());
+        let hidden = &self.context.options.routing.hidden;
+        if found.is_none() && hidden.kinds.contains(&Kind::Namespace) {
+            let message = format!(
+                "this account may not read {key}, which is assumed to have the labels that {owner} asks for"
+            );
+            self.diagnostics
+                .report_once(Finding::note("NamespaceAssumed", message));
+            return true;
+        }
         if found.is_none() && self.context.assumes_missing_objects() {
             let message = format!(
                 "{key} was not supplied and is assumed to have the labels that {owner} asks for"

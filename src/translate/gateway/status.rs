@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::addresses::GatewayAddresses;
-use super::attach::{PARENT_KINDS, class_owner_of};
+use super::attach::{PARENT_KINDS, class_owner_of, gateway_of};
 use super::conditions::{
     ConditionUpdate, ConditionWriter, failed, false_because, true_because, unless,
 };
@@ -17,9 +17,9 @@ use super::{CONTROLLER, Gateways, backend_tls, catalog};
 use crate::api::desired::Outcome;
 use crate::api::gateway::status::{self, Address, Entry, Feature, Parent, RouteKind, Status};
 use crate::api::gateway::{
-    BackendTlsPolicy, Class, GROUP, Gateway, Namespaces, Reference, Resource, Route, Spec,
+    BackendTlsPolicy, Class, GROUP, Gateway, Namespaces, Reference, Resource, Route, SERVED, Spec,
 };
-use crate::api::{ConditionResult, ConditionStatus, Finding, Kind, Object, ObjectKey};
+use crate::api::{ConditionResult, ConditionStatus, Finding, Kind, Object, ObjectKey, Quoted};
 use crate::model::Name;
 use crate::translate::Report;
 
@@ -279,10 +279,18 @@ impl StatusBuilder<'_> {
             let dropped = problem.dropped.as_ref().filter(|_| refusal.is_none());
             let dropped = dropped
                 .map(|error| true_because("UnsupportedValue", format!("Dropped Rule: {error}")));
+            let (field, line) = (
+                format!("spec.parentRefs[{}]", parent.index),
+                route.parents[parent.index].line,
+            );
+            let closed = (parent.attached.as_ref().ok())
+                .and_then(|(owner, names)| self.closed_listeners(owner, names))
+                .map(|finding| finding.at(field, line));
             let updates = vec![
                 unless("Accepted", refusal),
                 unless("ResolvedRefs", problem.unresolved.as_ref()),
                 ("PartiallyInvalid", dropped),
+                (SERVED, closed.as_ref().map(failed)),
             ];
             let entry = Entry {
                 parent_ref: Some(as_parent(&route.parents[parent.index])),
@@ -291,7 +299,8 @@ impl StatusBuilder<'_> {
             if ours.iter().all(|(other, _)| *other != entry) {
                 ours.push((entry, updates));
             }
-            self.findings.extend(refusal.cloned());
+            self.findings
+                .extend(refusal.cloned().into_iter().chain(closed));
         }
         self.findings.extend_from_slice(&problem.findings);
         self.is_pending = plan.is_pending;
@@ -309,6 +318,34 @@ impl StatusBuilder<'_> {
                 );
         }
         is_ours.then_some(())
+    }
+
+    /// The specification counts a route as accepted even if its listeners are not served. The route's
+    /// owner may be unable to read the Gateway, so the route itself must say so.
+    fn closed_listeners(&self, owner: &ObjectKey, names: &[Name]) -> Option<Finding> {
+        let layout = self
+            .all
+            .layouts
+            .get(&gateway_of(owner, &self.all.catalog)?)?;
+        let all = layout.groups.get(owner)?.listeners.iter();
+        let attached = (all.map(|one| &one.attach_point)).filter(|one| names.contains(&one.name));
+        let (served, closed): (Vec<_>, Vec<_>) = attached.partition(|one| one.is_served);
+        let name = Quoted(&closed.first()?.name);
+        let finding = match served.is_empty() {
+            true => Finding::error(
+                "ParentNotServed",
+                format!(
+                    "{owner} serves none of this route's listeners, so the route gets no requests there"
+                ),
+            ),
+            false => Finding::warning(
+                "ListenerNotServed",
+                format!(
+                    "{owner} does not serve its listener {name}, so the route gets no requests there"
+                ),
+            ),
+        };
+        Some(finding.fix(format!("correct the problems of {owner}")))
     }
 
     fn policy(&mut self, resource: &Resource, spec: &BackendTlsPolicy) -> Option<()> {

@@ -129,7 +129,7 @@ fn target_port(
     let quoted = Quoted(name);
     let service = match inputs.services.get(key) {
         Some(service) => service,
-        None if inputs.assumes_missing_objects() => return Ok(None),
+        None if inputs.services.may_be_unread(key) => return Ok(None),
         None => {
             let cause = format!("the port {quoted} is unknown without the Service");
             return Err((cause, "add the Service, or remove sectionName"));

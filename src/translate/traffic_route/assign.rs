@@ -126,8 +126,7 @@ impl Assigner<'_> {
     /// Returns the revisions that the configuration is using.
     fn check_configuration(&mut self, name: &Name, spec: &Spec) -> Result<Vec<Name>, Finding> {
         let (services, key) = (self.context.services, self.service(name));
-        if services.revisions(&self.configuration(name)).is_empty()
-            && self.context.assumes_missing_objects()
+        if services.revisions(&self.configuration(name)).is_empty() && services.may_be_unread(&key)
         {
             let message = format!(
                 "configuration {} was not supplied, and {key} stands in for it",
@@ -262,7 +261,7 @@ impl Assigner<'_> {
     fn candidates<'b>(&'b self, configuration: &'b Name) -> Vec<Candidate<'b>> {
         let services = self.context.services;
         let revisions = services.revisions(&self.configuration(configuration));
-        if revisions.is_empty() && self.context.assumes_missing_objects() {
+        if revisions.is_empty() && services.may_be_unread(&self.service(configuration)) {
             return vec![Candidate {
                 name: configuration,
                 is_ready: true,
@@ -280,7 +279,7 @@ impl Assigner<'_> {
     }
 
     fn exists(&self, revision: &Name) -> bool {
-        self.context.assumes_missing_objects()
+        self.context.services.may_be_unread(&self.service(revision))
             || self.context.services.get(&self.service(revision)).is_some()
     }
 

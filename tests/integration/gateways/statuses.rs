@@ -156,8 +156,10 @@ fn a_route_alone_is_checked_and_another_controllers_is_not() {
     let theirs = object("GatewayClass", "any", "controllerName: other.test/gateway")
         + &Gateway::new("edge").with(&[HTTP]);
     let outcome = check(&(theirs + &http_route("app", "", &[&to("app")])), &[]);
-    assert_eq!(
-        (outcome.status, &*outcome.stdout),
-        (0, "no Ingress to serve\n")
+    assert_eq!(outcome.status, 0);
+    assert!(
+        outcome.stdout.ends_with("\nno Ingress to serve\n"),
+        "{}",
+        outcome.stdout
     );
 }

@@ -82,26 +82,21 @@ pub(crate) async fn follow(
 }
 
 impl Cluster {
-    /// Reads the record once. Without `name`, reads the record that a proxy would use.
+    /// Reads the record once. Without `name`, reads the record that a proxy would use. Returns
+    /// `None` if the account may not read the record.
     pub async fn read_host_record(
         &self,
         name: Option<&NamespacedName>,
-    ) -> Result<Update, ReadError> {
+    ) -> Result<Option<Update>, ReadError> {
         let own = self.host_record.as_ref().map(|record| &record.name);
         let Some(name) = name.or(own) else {
-            return Ok(Update::Owners(Vec::new()));
+            return Ok(Some(Update::Owners(Vec::new())));
         };
         let mut collection = collection(name);
         let list = collection.list(&self.client, &self.discovery, |json| decode(name, &json));
         match list.await {
-            Ok((all, _)) => Ok(Shards::default().replace_all(all)),
-            Err(cause) if cause.code() == Some(403) => {
-                tracing::warn!(
-                    "cannot read the record of host owners, so each host is assumed to belong to \
-                     its oldest claimant: {cause}"
-                );
-                Ok(Update::Owners(Vec::new()))
-            }
+            Ok((all, _)) => Ok(Some(Shards::default().replace_all(all))),
+            Err(cause) if cause.code() == Some(403) => Ok(None),
             Err(cause) => Err(ReadError {
                 what: collection.to_string(),
                 cause,

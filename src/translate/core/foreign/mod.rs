@@ -131,7 +131,14 @@ impl<'a> ForeignControlFinder<'a> {
             self.uses.extend(reference.lookup_keys.iter().cloned());
             let mut keys = reference.lookup_keys.iter();
             let Some(key) = keys.find(|key| objects.under(key).next().is_some()) else {
-                if !reference.is_optional() {
+                let is_hidden = |key: &ObjectKey| self.services.hidden.kinds.contains(&key.kind);
+                if !reference.is_optional() && reference.lookup_keys.iter().any(is_hidden) {
+                    let message = format!(
+                        "this account may not read the {} that is named here, which is assumed not to control access",
+                        Kind::Foreign(kind).name()
+                    );
+                    findings.push(Finding::note("ForeignObjectAssumed", message));
+                } else if !reference.is_optional() {
                     findings.push(
                         self.foreign_mode
                             .on_unreadable(Kind::Foreign(kind).name(), &reference.written),

@@ -58,9 +58,7 @@ impl Services {
         let key = service_key(port);
         match self.outside_name(&key) {
             Some(name) => self.answer(&name).is_none(),
-            None => {
-                matches!(self.mode, Mode::PartialFiles) && self.slices_of(&key).next().is_none()
-            }
+            None => self.may_have_unread_slices(&key) && self.slices_of(&key).next().is_none(),
         }
     }
 

@@ -32,7 +32,7 @@ use super::ref_counts::RefCounts;
 use super::secrets::Secrets;
 use super::system::SystemInfo;
 use crate::api::DnsAnswer;
-use crate::api::{EndpointSlice, Kind, Labelled, ObjectKey, Service};
+use crate::api::{EndpointSlice, Hidden, Kind, Labelled, ObjectKey, Service};
 use crate::catch_panic::catch_panic;
 use crate::model::{Change, Endpoints, Name, ServicePort};
 use crate::translate::{ClusterDomain, Locality, Mode, Options, Report};
@@ -43,6 +43,7 @@ use settings::Settings;
 #[derive(Default)]
 pub(crate) struct Services {
     mode: Mode,
+    pub(crate) hidden: Hidden,
     allows_external_names: bool,
     /// Slices and external names are read as ingress-nginx reads them.
     is_compatible: bool,
@@ -75,6 +76,7 @@ impl Services {
         let routing = &options.routing;
         Self {
             mode: options.mode,
+            hidden: routing.hidden.clone(),
             allows_external_names: routing.external_names,
             is_compatible: routing.compat.is_some(),
             cluster_domain: routing.cluster_domain.clone(),
@@ -85,6 +87,17 @@ impl Services {
                 .map(|key| (key.clone(), routing.cluster_domain.names(key))),
             ..Self::default()
         }
+    }
+
+    /// Whether a Service that has no EndpointSlices here may have some that were not read.
+    fn may_have_unread_slices(&self, key: &ObjectKey) -> bool {
+        self.may_be_unread(key) || self.hidden.contains(Kind::EndpointSlice, &key.namespace)
+    }
+
+    /// Whether a Service that is not known here is assumed to exist.
+    pub(crate) fn may_be_unread(&self, key: &ObjectKey) -> bool {
+        matches!(self.mode, Mode::PartialFiles)
+            || self.hidden.contains(Kind::Service, &key.namespace)
     }
 
     /// Returns whether references to the Service may now resolve differently. Most edits change

@@ -104,15 +104,24 @@ impl Services {
     }
 
     fn resolve_absent(&self, key: &ObjectKey, wanted: &PortRef) -> ResolvedPort {
-        if !matches!(self.mode, Mode::PartialFiles) {
+        if !self.may_be_unread(key) {
             let finding = Finding::error("ServiceNotFound", format!("{key} does not exist"));
             return finding.fix("create it, or correct the name").into();
         }
-        let mut message = format!("{key} was not supplied and is assumed to exist");
+        let (mut message, fix) = match self.mode {
+            Mode::Cluster(_) => (
+                format!("this account may not read {key}, which is assumed to exist"),
+                "",
+            ),
+            _ => (
+                format!("{key} was not supplied and is assumed to exist"),
+                "add it to have it checked",
+            ),
+        };
         if let PortRef::Name(name) = wanted {
             message += &format!(", with the port {}", Quoted(name));
         }
-        let note = Finding::note("ServiceAssumed", message).fix("add it to have it checked");
+        let note = Finding::note("ServiceAssumed", message).fix(fix);
         let port = match wanted {
             PortRef::Number(number) => *number,
             PortRef::Name(_) | PortRef::Unspecified => 0,

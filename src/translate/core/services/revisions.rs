@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 use super::Services;
 use crate::api::{ObjectKey, Service};
 use crate::model::{HostPattern, Name};
-use crate::translate::Mode;
 
 /// A kind of change that is too frequent to send to every plan, so plans subscribe to it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,7 +43,7 @@ impl Services {
 
     pub(crate) fn is_ready(&self, key: &ObjectKey) -> bool {
         let mut slices = self.slices_of(key).peekable();
-        let is_assumed = matches!(self.mode, Mode::PartialFiles) && slices.peek().is_none();
+        let is_assumed = self.may_have_unread_slices(key) && slices.peek().is_none();
         is_assumed
             || self
                 .get(key)

@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use http::header::HOST;
 use http::{HeaderName, HeaderValue};
 
-use crate::api::gateway::{Match, PathMatcher, UNSUPPORTED_VALUE, ValueMatcher};
+use crate::api::gateway::{Match, PathMatcher, Route, UNSUPPORTED_VALUE, ValueMatcher};
 use crate::api::{Finding, Quoted};
-use crate::model::{Condition, PathMatch, Pattern, Search, ValueMatch};
+use crate::model::{Condition, PathMatch, Pattern, Rule, Search, ValueMatch};
+use crate::translate::DEFAULT_REGEX_SIZE;
 use crate::translate::core::budget::required_prefix;
 use crate::translate::core::paths::{
     is_whole_path_regex, literal, literal_start, regex_error, regex_match,
@@ -59,6 +60,20 @@ pub(super) fn read(
 /// The result matches at least the intended requests, and has their rank.
 pub(super) fn read_without_regexes(spec: &Match) -> Option<Matcher> {
     read_with(spec, None, &mut Vec::new())
+}
+
+/// The line of the first of the route's rules that has this rule's match. A later rule with the same
+/// match gets no requests.
+pub(crate) fn line_of_rule(route: &Route, rule: &Rule) -> Option<u32> {
+    let is_same = |spec: &Match| {
+        read(spec, DEFAULT_REGEX_SIZE, &mut Vec::new())
+            .is_some_and(|one| one.path == rule.path && one.conditions == rule.conditions)
+    };
+    let found = route.rules.iter().find(|spec| match &*spec.matches {
+        [] => is_same(&Match::default()),
+        matches => matches.iter().any(is_same),
+    });
+    Some(found?.line)
 }
 
 fn read_with(

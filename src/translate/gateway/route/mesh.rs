@@ -77,7 +77,7 @@ fn ports(
             return no_match(cause, "name a Service that has pods");
         }
         Some(service) => service,
-        None if context.assumes_missing_objects() => return Ok(Vec::new()),
+        None if context.services.may_be_unread(key) => return Ok(Vec::new()),
         None => return no_match("does not exist", "create it, or correct the name"),
     };
     let matching = tcp_ports(service).filter(|port| {

@@ -34,6 +34,7 @@ pub(super) use builder::RouteErrors;
 use builder::{Builder, ListenerSettings, RankedRule};
 pub(crate) use filters::{cors, header_edits};
 pub(super) use listener_filters::plan_listeners;
+pub(crate) use matching::line_of_rule;
 use mesh::ServiceClaim;
 pub(super) use mesh::parent_service;
 

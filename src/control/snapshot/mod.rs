@@ -1,5 +1,10 @@
 //! What would be served, worked out once.
 
+mod skipped;
+pub(super) mod stand_ins;
+mod stored_status;
+pub(super) mod view;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -11,6 +16,9 @@ use crate::model::{Change, HostPattern, Listener, Model, Name, Rule, TableName};
 use crate::source::files::Files;
 use crate::source::{Store, Update};
 use crate::translate::{Mode, Report, Translator};
+pub use skipped::Skipped;
+use stand_ins::StandIns;
+use view::{View, related_namespaces};
 
 pub struct Snapshot {
     pub model: Model,
@@ -20,6 +28,10 @@ pub struct Snapshot {
     pub updated_listeners: Vec<Listener>,
     /// A digest of the content of each object that is from a file.
     pub digests: BTreeMap<ObjectKey, u64>,
+    /// Sentences about what could not be read.
+    pub notices: Vec<String>,
+    /// The namespace to report on, unless it is every namespace.
+    namespace: Option<Name>,
     store: Store,
     translator: Translator,
 }
@@ -29,23 +41,35 @@ pub struct LoadedObjects {
     source: Source,
     store: Store,
     own_namespace: Option<Name>,
+    view: View,
 }
 
 impl LoadedObjects {
     pub async fn take(options: &Options) -> Result<Self, Error> {
         let (mut source, mut store) = (Source::open(options).await?, Store::default());
-        store.apply(match &mut source {
-            Source::Cluster(cluster) => cluster.read().await?,
-            Source::Files(files) => files.take_update(),
-        });
+        let mut view = match &mut source {
+            Source::Cluster(cluster) => View::read(cluster, &mut store, options).await?,
+            Source::Files(files) => {
+                store.apply(files.take_update());
+                View::of_files(options)
+            }
+        };
         if options.routing.has_host_owners() {
-            store.apply(tenants::read_host_record(&source, &store, options).await?);
+            match tenants::read_host_record(&source, &store, options).await? {
+                Some(owners) => store.apply(owners),
+                // Another notice says that other namespaces may own a host.
+                None if view.hidden.kinds.contains(&Kind::Ingress) => {}
+                None => view.notices.push(
+                    "This account may not read the record of host owners, so each host is assumed to belong to its oldest claimant.".to_owned(),
+                ),
+            }
         }
-        let own_namespace = install::read_policies(&source, &mut store, options).await?;
+        let own_namespace = install::read_policies(&source, &mut store, &mut view, options).await?;
         Ok(Self {
             source,
             store,
             own_namespace,
+            view,
         })
     }
 
@@ -53,9 +77,10 @@ impl LoadedObjects {
         let mut store = Store::default();
         store.apply(files.take_update());
         Self {
-            source: Source::Files(files),
+            source: Source::Files(files.into()),
             store,
             own_namespace: options.routing.own_namespace.clone(),
+            view: View::default(),
         }
     }
 
@@ -65,6 +90,18 @@ impl LoadedObjects {
 
     pub(super) fn insert(&mut self, object: Object) {
         self.store.apply(Update::Apply(object));
+    }
+
+    fn add_stand_ins(
+        &self,
+        stores: &mut [Store],
+        options: &Options,
+    ) -> BTreeMap<ObjectKey, Object> {
+        let (hidden, namespace) = (&self.view.hidden, self.view.namespace.as_ref());
+        match self.source {
+            Source::Cluster(_) => StandIns::add(stores, hidden, namespace, options),
+            Source::Files(_) => BTreeMap::new(),
+        }
     }
 
     pub fn require_objects(&self) -> Result<(), Error> {
@@ -96,8 +133,15 @@ impl Snapshot {
     }
 
     pub async fn of(mut loaded: LoadedObjects, options: &Options) -> Result<Self, Error> {
-        let store = std::mem::take(&mut loaded.store);
-        let mut snapshot = Self::translate(&loaded, store, &BTreeMap::new(), options).await?;
+        let mut stores = [std::mem::take(&mut loaded.store)];
+        let stand_ins = loaded.add_stand_ins(&mut stores, options);
+        let [store] = stores;
+        let mut snapshot = Self::translate(&loaded, store, &stand_ins, options).await?;
+        loaded.view.describe(&mut snapshot, &stand_ins, options);
+        loaded
+            .view
+            .add_reported(&mut snapshot, &loaded.source)
+            .await?;
         if let Source::Files(files) = &loaded.source {
             snapshot.digests = files.digests().collect();
         }
@@ -106,10 +150,21 @@ impl Snapshot {
 
     /// What is served now, and what would be served after `kubectl apply` of the files.
     pub(super) async fn with_applied(
-        loaded: LoadedObjects,
+        mut loaded: LoadedObjects,
         files: &Files,
         options: &Options,
     ) -> Result<[Self; 2], Error> {
+        if let Source::Cluster(cluster) = &loaded.source {
+            let mut namespaces = BTreeSet::new();
+            for object in files.objects() {
+                namespaces.extend(related_namespaces(&object));
+                namespaces.insert(object.key().namespace.clone());
+            }
+            loaded
+                .view
+                .read_more(cluster, namespaces, &mut loaded.store)
+                .await?;
+        }
         let (mut store, mut fetched) = (loaded.store.clone(), BTreeMap::new());
         for mut object in files.objects() {
             if let Some(stored) = store.get(object.key()) {
@@ -122,9 +177,15 @@ impl Snapshot {
                 _ => store.apply(Update::Apply(object)),
             }
         }
-        let before =
-            Self::translate(&loaded, loaded.store.clone(), &BTreeMap::new(), options).await?;
-        let mut after = Self::translate(&loaded, store, &fetched, options).await?;
+        let mut stores = [std::mem::take(&mut loaded.store), store];
+        let stand_ins = loaded.add_stand_ins(&mut stores, options);
+        fetched.extend(stand_ins.clone());
+        let [before, after] = stores;
+        let mut before = Self::translate(&loaded, before, &stand_ins, options).await?;
+        let mut after = Self::translate(&loaded, after, &fetched, options).await?;
+        for snapshot in [&mut before, &mut after] {
+            loaded.view.describe(snapshot, &stand_ins, options);
+        }
         after.digests = files.digests().collect();
         Ok([before, after])
     }
@@ -138,7 +199,10 @@ impl Snapshot {
     ) -> Result<Self, Error> {
         let mut translating = options.for_translator(Mode::PartialFiles);
         translating.routing.own_namespace = loaded.own_namespace.clone();
+        translating.routing.hidden = loaded.view.hidden.clone();
         let mut snapshot = Self {
+            notices: Vec::new(),
+            namespace: None,
             model: Model::default(),
             reports: BTreeMap::new(),
             updated_listeners: Vec::new(),
@@ -188,10 +252,27 @@ impl Snapshot {
         self.store.get(key)
     }
 
-    pub fn ingresses_of_other_classes(&self) -> impl Iterator<Item = &Object> {
-        let is_other =
-            |key: &ObjectKey| key.kind == Kind::Ingress && !self.reports.contains_key(key);
-        self.store.objects().filter(move |one| is_other(one.key()))
+    fn covers(&self, key: &ObjectKey) -> bool {
+        (self.namespace.as_ref()).is_none_or(|namespace| *namespace == key.namespace)
+    }
+
+    /// Drops the reports of other namespaces than the one that was asked for.
+    pub fn keep_covered(&mut self) {
+        let Some(namespace) = &self.namespace else {
+            return;
+        };
+        let others = self
+            .reports
+            .extract_if(.., |key, _| key.namespace != *namespace);
+        // In a cluster, other namespaces are expected.
+        let count = others
+            .filter(|(_, report)| report.object.meta().location.is_some())
+            .count();
+        if count > 0 {
+            self.notices.push(format!(
+                "Objects outside namespace {namespace} are not listed: {count}."
+            ));
+        }
     }
 
     /// Returns the Secrets to fetch next.
