@@ -1,22 +1,17 @@
 //! Reads the two configurations that `diff` compares.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde_json::json;
-
-use super::{Error, Input, LoadedObjects, Options, Snapshot};
+use super::snapshot::stand_ins::{Sections, assumed_gateway};
+use super::{ASSUMED, Error, Input, LoadedObjects, Options, Snapshot};
 use crate::api::gateway::Spec;
 use crate::api::{Kind, Object, ObjectKey};
 use crate::manifest::FileErrors;
 use crate::model::Name;
 use crate::source::files::Files;
 
-/// The name of an assumed Gateway's class and Secret.
-pub const ASSUMED: &str = "assumed";
-
-/// The sections and ports that routes ask of a Gateway.
-type Sections = BTreeSet<(Option<Name>, Option<u16>)>;
+const MAX_SKIPPED: usize = 10;
 
 impl Snapshot {
     /// `options` gives the input before the change. If that is a cluster, `after` is applied to its
@@ -29,8 +24,17 @@ impl Snapshot {
             let applied = options.load_files(after)?;
             applied.require_objects()?;
             let loaded = LoadedObjects::take(options).await?;
-            let snapshots = Self::with_applied(loaded, &applied, options).await?;
-            return Ok((snapshots, Vec::new()));
+            let [before, after] = Self::with_applied(loaded, &applied, options).await?;
+            let mut notes = after.notices.clone();
+            notes.extend(
+                before
+                    .notices
+                    .iter()
+                    .filter(|one| !after.notices.contains(one))
+                    .cloned(),
+            );
+            notes.extend(after.skipped_files());
+            return Ok(([before, after], notes));
         };
         let (before, after) = std::thread::scope(|scope| {
             let before = scope.spawn(|| options.load_files(before.clone()));
@@ -45,12 +49,23 @@ impl Snapshot {
             notes.push(format!(
                 "{key} was not supplied. It is assumed to take every route, and to have no policy of its own."
             ));
-            let gateway = assumed_gateway(&key, &class, &sections);
+            let gateway = assumed_gateway(&key, &sections, &class);
             (sides.iter_mut()).for_each(|side| side.insert(gateway.clone()));
         }
         let [before, after] = sides;
         let (before, after) = (Self::of(before, options), Self::of(after, options));
-        Ok(([before.await?, after.await?], notes))
+        let [before, after] = [before.await?, after.await?];
+        notes.extend(after.skipped_files());
+        Ok(([before, after], notes))
+    }
+
+    /// A change to these objects would look like no change.
+    fn skipped_files(&self) -> impl Iterator<Item = String> {
+        let skipped = self
+            .skipped()
+            .filter(|one| one.object.meta().location.is_some());
+        (skipped.take(MAX_SKIPPED))
+            .map(|one| format!("{} was skipped: {}.", one.object.key(), one.cause))
     }
 }
 
@@ -99,32 +114,4 @@ fn gateway_class(sides: &[LoadedObjects; 2], options: &Options) -> Name {
     });
     let given = options.routing.gateways.iter().flat_map(|all| &all.classes);
     (given.chain(of_policies).next().cloned()).unwrap_or_else(|| ASSUMED.into())
-}
-
-/// Each section gets a port of its own, because the listeners' hostnames are not known.
-fn assumed_gateway(key: &ObjectKey, class: &str, sections: &Sections) -> Object {
-    let mut ports = BTreeSet::from_iter(sections.iter().filter_map(|(_, port)| *port));
-    // A route without a section takes every listener, also those that no route names.
-    let unnamed = ["assumed-http", "assumed-https"].map(|name| (Some(Name::from(name)), None));
-    let unnamed = unnamed.iter().filter(|_| sections.contains(&(None, None)));
-    let named = sections.iter().filter(|one| **one != (None, None));
-    let listeners = named.chain(unnamed).map(|(section, port)| {
-        let name = section.as_deref().unwrap_or_default();
-        let has_tls = *port == Some(443) || name.contains("https") || name.contains("secure");
-        let mut free = [if has_tls { 443 } else { 80 }].into_iter().chain(8001..);
-        let port = port.or_else(|| free.find(|&port| ports.insert(port)));
-        json!({
-            "name": section.clone().unwrap_or(format!("port-{}", port.unwrap_or(0)).into()),
-            "port": port,
-            "protocol": if has_tls { "HTTPS" } else { "HTTP" },
-            "tls": has_tls.then(|| json!({"certificateRefs": [{"name": ASSUMED}]})),
-            "allowedRoutes": {"namespaces": {"from": "All"}},
-        })
-    });
-    let gateway = json!({
-        "metadata": {"namespace": key.namespace, "name": key.name},
-        "spec": {"gatewayClassName": class, "listeners": Vec::from_iter(listeners)},
-    });
-    let node = serde_json::from_value(gateway).expect("any JSON is a node");
-    Object::from_cluster(Kind::Gateway, &node)
 }

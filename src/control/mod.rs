@@ -1,7 +1,6 @@
 //! The control loop: from a source's updates to changes to the model.
 
 mod admission;
-mod backend_health;
 mod comparison;
 mod compiler_thread;
 mod control_loop;
@@ -29,11 +28,11 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 
 pub use admission::Admission;
-pub use comparison::ASSUMED;
+pub(crate) use snapshot::stand_ins::ASSUMED;
 pub use egress::EgressResolver;
 pub use options::{Input, Options};
 pub use reports::SharedReports;
-pub use snapshot::{LoadedObjects, Snapshot};
+pub use snapshot::{LoadedObjects, Skipped, Snapshot};
 pub use static_source::{StaticSource, read_file};
 
 use crate::manifest::{self, FileErrors};
@@ -104,7 +103,7 @@ struct OutgoingQueues {
 
 enum Source {
     Cluster(Box<Cluster>),
-    Files(Files),
+    Files(Box<Files>),
 }
 
 impl Control {
@@ -243,9 +242,9 @@ impl Source {
                 if options.writes.publish.is_some() {
                     tracing::warn!("--publish-* has no effect with --from");
                 }
-                Self::Files(options.load_files(paths.clone())?)
+                Self::Files(options.load_files(paths.clone())?.into())
             }
-            Input::Text(text) => Self::Files(Files::from_text("<built-in>", text)?),
+            Input::Text(text) => Self::Files(Files::from_text("<built-in>", text)?.into()),
         })
     }
 

@@ -73,7 +73,7 @@ pub(crate) async fn run(
         () = &mut stop => return,
         _ = cluster.synced.wait() => {}
     }
-    let (watcher, lease) = (cluster.watcher(state), options.lease());
+    let watcher = cluster.watcher(state);
     let (is_leader, leadership) = tokio::sync::watch::channel(false);
     let replicas = Replicas::new(options);
     let publish = publish.filter(|_| !options.writes.skips_ingress_status);
@@ -82,7 +82,7 @@ pub(crate) async fn run(
     let renewal = options.writes.event_renewal.unwrap_or(MAX_EVENT_RENEWAL);
     tokio::select! {
         never = failure_events::report(client, failures, renewal) => match never {},
-        () = leader::run_election(&watcher, &lease, publish, renewal, &pending.ingresses, &is_leader, stop) => {}
+        () = leader::run_election(&watcher, options, publish, renewal, &pending.ingresses, &is_leader, stop) => {}
         never = replicas.follow(&watcher) => match never {},
         never = gateway_services::write(client, services, &pending.gateway_services, leadership.clone()) => match never {},
         never = host_record::write(client, record, &pending.owners, leadership.clone()) => match never {},

@@ -5,6 +5,7 @@ mod admin_page;
 mod capture;
 mod chart;
 mod crd;
+mod diagnosis;
 mod failures;
 mod gateways;
 mod harness;

@@ -5,6 +5,7 @@ mod conditions;
 mod migration;
 mod requests;
 mod rules;
+mod skipped;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -13,12 +14,12 @@ use std::path::PathBuf;
 use serde::Serialize;
 use tokio::runtime::LocalRuntime;
 
-use super::flags::edge::EdgeArgs;
 use super::flags::requests::RequestArgs;
+use super::offline::OfflineArgs;
 use super::output::{self, Output, OutputArg};
 use super::{Failure, bad_input, failed};
 use crate::api::desired::Outcome;
-use crate::api::{Finding, ObjectKey, ServingState, Severity};
+use crate::api::{Finding, Kind, ObjectKey, ServingState, Severity};
 use crate::control::{LoadedObjects, Options, Snapshot};
 use crate::diff::BackendReport;
 use crate::inspect::words;
@@ -40,14 +41,12 @@ pub(super) struct Args {
     requests: RequestArgs,
 
     #[command(flatten)]
-    edge: EdgeArgs,
+    offline: OfflineArgs,
 }
 
 impl Args {
     fn into_options(self) -> Options {
-        let (mut options, _) = self.edge.into_offline_options();
-        options.reads_workloads = options.routing.compat.is_some();
-        options
+        self.offline.into_given().options
     }
 }
 
@@ -62,15 +61,20 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
 fn check(args: Args) -> Result<bool, Box<dyn std::error::Error>> {
     let runtime = LocalRuntime::new()?;
     let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
-    let logs = args.requests.clone();
-    let (output, mut options) = (args.output.output, args.into_options());
+    let logs = args.requests;
+    let offline = runtime.block_on(args.offline.resolve())?;
+    let (output, mut options) = (args.output.output, offline.options);
+    // An installed proxy has replaced the controller's flags with its own.
+    options.reads_workloads = options.routing.compat.is_some() && !offline.has_installed_settings;
     let loaded = runtime.block_on(LoadedObjects::take(&options))?;
     loaded.require_objects()?;
     let mut migration = options.routing.compat.is_some().then(|| {
         let mut migration = Migration::default();
-        let with_controller_flags = migration.analyse(&loaded, &options);
-        options = with_controller_flags.map_or(options.clone(), Args::into_options);
-        migration.assume(&loaded, &mut options);
+        if options.reads_workloads {
+            let with_controller_flags = migration.analyse(&loaded, &options);
+            options = with_controller_flags.map_or(options.clone(), Args::into_options);
+            migration.assume(&loaded, &mut options);
+        }
         migration
     });
     let backends = runtime.block_on(requests::compare(logs, &loaded, &options))?;
@@ -78,6 +82,8 @@ fn check(args: Args) -> Result<bool, Box<dyn std::error::Error>> {
     if let Some(migration) = &mut migration {
         migration.add_to(&mut snapshot);
     }
+    snapshot.notices.splice(..0, offline.notices);
+    snapshot.keep_covered();
     let regressions = baseline.map(|baseline| baseline.regressions(&snapshot));
     output::print(|out| match output {
         Output::Text => {
@@ -131,6 +137,10 @@ fn write_text(
         }
         writeln!(out)?;
     }
+    skipped::write_text(out, snapshot)?;
+    if !snapshot.notices.is_empty() {
+        writeln!(out, "note: {}\n", snapshot.notices.join("\nnote: "))?;
+    }
     if let Some(migration) = migration {
         migration::write_summary(out, snapshot)?;
         // The notices are repeated, because a long report scrolls the first copy off the screen.
@@ -146,7 +156,11 @@ fn write_text(
         true => write!(out, "no Ingress to serve")?,
         false => write!(out, "{}", counts.join(", "))?,
     }
-    match snapshot.ingresses_of_other_classes().count() {
+    match snapshot
+        .skipped()
+        .filter(|one| one.object.key().kind == Kind::Ingress)
+        .count()
+    {
         0 => writeln!(out),
         others => writeln!(out, "; {others} left to other ingress classes"),
     }
@@ -174,8 +188,10 @@ fn write_finding(
 #[derive(Serialize)]
 struct JsonReport<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
-    notices: Option<&'a [String]>,
+    notices: Option<Vec<&'a String>>,
     objects: Vec<JsonObject<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    skipped: Vec<skipped::JsonSkipped<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     regressions: Option<Vec<JsonRegression<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -226,8 +242,11 @@ fn write_json(
         rules: rules.remove(key).unwrap_or_default(),
         status: report.outcome.as_deref().map(Outcome::status_value),
     });
+    let of_migration = migration.iter().flat_map(|migration| &migration.notices);
+    let notices = Vec::from_iter(snapshot.notices.iter().chain(of_migration));
     let report = JsonReport {
-        notices: migration.map(|migration| &migration.notices[..]),
+        notices: (migration.is_some() || !notices.is_empty()).then_some(notices),
+        skipped: skipped::to_json(snapshot),
         objects: objects.collect(),
         regressions: regressions.map(|all| baseline::to_json(all, snapshot)),
         requests,

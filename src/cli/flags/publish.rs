@@ -47,7 +47,7 @@ impl PublishArgs {
             publish,
             lease: self.lease,
             event_renewal: self.event_renewal,
-            skips_ingress_status: false,
+            ..WriteOptions::default()
         }
     }
 }

@@ -65,6 +65,8 @@ pub struct WriteOptions {
     pub lease: Option<String>,
     /// How often the Event of a lasting problem is written again.
     pub event_renewal: Option<Duration>,
+    /// The flags to publish on the Lease, as a JSON list.
+    pub settings: Option<String>,
 }
 
 #[derive(Clone, Debug)]

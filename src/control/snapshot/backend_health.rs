@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Event;
 
-use super::{Snapshot, Source};
+use super::Snapshot;
+use crate::control::Source;
 use crate::api::{Finding, Kind, Object, ObjectKey, Severity};
 use crate::model::{Action, Filter, Rule, ServicePort};
 use crate::source::cluster::MAX_EVENT_RENEWAL;
