@@ -26,7 +26,8 @@ pub(super) const CHECK: &str = "Examples:
   gunwale check --from manifests/
   gunwale check --from manifests/ --output json > old.json
   gunwale check --from manifests/ --baseline old.json
-  gunwale check --compat ingress-nginx";
+  gunwale check --compat ingress-nginx
+  gunwale check --compat ingress-nginx --requests access.log";
 
 pub(super) const EXPLAIN: &str = "Examples:
   gunwale explain --from manifests/ https://shop.example.com/cart
@@ -36,6 +37,7 @@ pub(super) const EXPLAIN: &str = "Examples:
 pub(super) const DIFF: &str = "Examples:
   gunwale diff --before main/ --after branch/
   gunwale diff --before main/ --after branch/ --output markdown --fail-on accessWeakened,undecided
+  gunwale diff --before main/ --after branch/ --requests access.log.gz
   gunwale diff --after shop.yaml";
 
 pub(super) const INJECT: &str = "Examples:

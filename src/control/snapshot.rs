@@ -104,6 +104,11 @@ impl Snapshot {
         Ok(snapshot)
     }
 
+    /// Like [`Self::of`], but the objects can be translated again.
+    pub async fn of_copy(loaded: &LoadedObjects, options: &Options) -> Result<Self, Error> {
+        Self::translate(loaded, loaded.store.clone(), &BTreeMap::new(), options).await
+    }
+
     /// What is served now, and what would be served after `kubectl apply` of the files.
     pub(super) async fn with_applied(
         loaded: LoadedObjects,

@@ -5,6 +5,8 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 
+use super::replay::Traffic;
+
 /// The kinds are in order, from the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "camelCase")]
@@ -29,6 +31,8 @@ pub(crate) struct Change {
     /// Exact names, wildcards, and `*` for the names that no rule has.
     pub hosts: BTreeSet<String>,
     pub objects: Vec<Responsible>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traffic: Option<Traffic>,
 }
 
 #[derive(Serialize)]

@@ -31,7 +31,7 @@ pub(super) struct Classes<'a> {
 /// One request, and its outcome on each side.
 pub(super) struct Comparison<'a, 'r> {
     pub decisions: Decisions<'a, 'r>,
-    outcomes: [Outcome<'a>; 2],
+    pub outcomes: [Outcome<'a>; 2],
 }
 
 impl<'a, 'r> Comparison<'a, 'r> {
@@ -79,6 +79,11 @@ impl<'a> Classes<'a> {
             });
         self.by_traces.insert(traces, index);
         index
+    }
+
+    /// The changes that [`Self::of`] has returned.
+    pub(super) fn indexes_of_requests(&self) -> BTreeSet<usize> {
+        self.by_traces.values().flatten().copied().collect()
     }
 
     /// Also returns the request that shows the change best.
@@ -145,6 +150,7 @@ impl<'a> Classes<'a> {
             details,
             hosts: BTreeSet::new(),
             objects,
+            traffic: None,
         });
         index
     }

@@ -156,6 +156,10 @@ impl<'a> ListenerPair<'a> {
         listening.expect("one side has the listener").listener()
     }
 
+    pub(super) fn has_host_tests(&self) -> bool {
+        !self.host_tests.is_empty()
+    }
+
     /// How specific the most specific host with rules is, on each side.
     pub(super) fn ranks(&self, host: &str) -> [usize; 2] {
         let patterns = Vec::from_iter(HostPattern::Exact(host.into()).with_wildcards());

@@ -16,6 +16,7 @@ mod example;
 mod listeners;
 mod outcome;
 mod paths;
+mod replay;
 mod request;
 mod search;
 mod settings;
@@ -24,9 +25,11 @@ mod solver;
 mod view;
 mod words;
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 pub(crate) use change::{Change, Example, Kind, Responsible, SideName};
+pub(crate) use replay::{BackendReport, Format, RequestLog, Summary, compare_backends, parse_host};
 pub(crate) use side::Side;
 
 use crate::api::ObjectKey;
@@ -43,12 +46,15 @@ pub(crate) struct Diff<'a> {
     listeners: Listeners<'a>,
     classes: Classes<'a>,
     notes: BTreeSet<String>,
+    requests: Option<Summary>,
 }
 
 pub(crate) struct Report {
     /// The worst change comes first.
     pub changes: Vec<Change>,
     pub notes: Vec<String>,
+    /// It is set if logs were replayed.
+    pub requests: Option<Summary>,
 }
 
 impl<'a> Diff<'a> {
@@ -59,6 +65,7 @@ impl<'a> Diff<'a> {
             listeners: Listeners::new(sides),
             classes: Classes::new(sides),
             notes: BTreeSet::new(),
+            requests: None,
         };
         let (hosts, is_complete) = diff.listeners.host_examples();
         // An example with a real host is easier to try than one for a wildcard.
@@ -86,10 +93,17 @@ impl<'a> Diff<'a> {
 
     pub(crate) fn into_report(self) -> Report {
         let mut changes = self.classes.changes;
-        changes.sort_by_key(|change| change.kind);
+        let traffic = |change: &Change| {
+            change
+                .traffic
+                .as_ref()
+                .map(|one| (one.requests, one.max_requests))
+        };
+        changes.sort_by_key(|change| (change.kind, Reverse(traffic(change))));
         Report {
             changes,
             notes: self.notes.into_iter().collect(),
+            requests: self.requests,
         }
     }
 

@@ -27,8 +27,8 @@ pub(super) fn outcome(outcome: &Outcome<'_>) -> String {
     Vec::from_iter(parts.iter().map(part)).join("; ")
 }
 
-fn share(share: &Share<'_>) -> String {
-    let ending = match share.ending {
+pub(super) fn ending(ending: Ending<'_>) -> String {
+    match ending {
         Ending::Forward(backend) => words::service(backend).escape_debug().to_string(),
         Ending::ToHttps(status) => format!("{} to HTTPS", status.as_str()),
         Ending::Redirect(redirect) => format!("a {} redirect", redirect.status.as_str()),
@@ -40,7 +40,11 @@ fn share(share: &Share<'_>) -> String {
         Ending::NotFound => "404".into(),
         Ending::Refused(status) => format!("{}, because the rule is refused", status.as_str()),
         Ending::NoConnection => "no connection".into(),
-    };
+    }
+}
+
+fn share(share: &Share<'_>) -> String {
+    let ending = ending(share.ending);
     let checks = share.filters.iter().filter(|filter| filter.can_deny());
     let checks = Vec::from_iter(checks.filter_map(|filter| filter_words::describe(filter)));
     match checks.is_empty() || !share.ending.is_served() {

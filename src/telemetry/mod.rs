@@ -27,7 +27,7 @@ pub use details::{RuleHistograms, Sample};
 pub use log_line::{LogEntry, LogFormat};
 pub use log_output::{LogDestination, LogOutput, LogSender};
 pub use metrics::{Expiries, Metrics, RateLimitMetrics, WorkerMetrics};
-pub use nginx::NginxLabels;
+pub use nginx::{NGINX_LOG_FORMAT, NginxLabels};
 pub use plain_text::PlainTextCaller;
 pub use process_log::ProcessLog;
 pub use route::{

@@ -9,6 +9,10 @@ use super::exposition::{Exposition, escape};
 use super::{Expiries, Metrics};
 use crate::model::HostPattern;
 
+/// ingress-nginx's default `log-format-upstream`.
+pub const NGINX_LOG_FORMAT: &str = "$remote_addr - $remote_user [$time_local] \"$request\" $status $body_bytes_sent \"$http_referer\" \"$http_user_agent\" \
+    $request_length $request_time [$proxy_upstream_name] [$proxy_alternative_upstream_name] $upstream_addr $upstream_response_length \
+    $upstream_response_time $upstream_status $req_id";
 /// Linux reports CPU time in clock ticks.
 const TICKS_PER_SECOND: f64 = 100.0;
 

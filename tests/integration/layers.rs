@@ -115,6 +115,17 @@ const LAYERS: &[(&str, &[&str])] = &[
         "translate::sidecar",
         &["inbound", "mesh", "outbound", "egress", "envoy"],
     ),
+    (
+        "diff::replay",
+        &[
+            "request_log",
+            "hosts",
+            "outcomes",
+            "upstreams",
+            "traffic",
+            "backends",
+        ],
+    ),
 ];
 /// This layer and those below it know nothing of Kubernetes.
 const TOP_OF_DATA_PLANE: &str = "proxy";

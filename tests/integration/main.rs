@@ -43,6 +43,7 @@ mod properties;
 mod protected_backends;
 mod real_peers;
 mod rejections;
+mod replay;
 mod routing;
 mod scrapes;
 mod services;

@@ -3,6 +3,7 @@
 mod baseline;
 mod conditions;
 mod migration;
+mod requests;
 mod rules;
 
 use std::collections::BTreeMap;
@@ -13,17 +14,20 @@ use serde::Serialize;
 use tokio::runtime::LocalRuntime;
 
 use super::flags::edge::EdgeArgs;
+use super::flags::requests::RequestArgs;
 use super::output::{self, Output, OutputArg};
 use super::{Failure, bad_input, failed};
 use crate::api::desired::Outcome;
 use crate::api::{Finding, ObjectKey, ServingState, Severity};
 use crate::control::{LoadedObjects, Options, Snapshot};
+use crate::diff::BackendReport;
 use crate::inspect::words;
 use crate::translate::Report;
 use baseline::{Baseline, JsonRegression, Regressions};
 use migration::Migration;
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("requests", |arg| arg.requires("compat")))]
 pub(super) struct Args {
     /// Exit with 1 only for problems that are new or worse than in this earlier JSON report
     #[arg(long, value_name = "FILE")]
@@ -31,6 +35,9 @@ pub(super) struct Args {
 
     #[command(flatten)]
     output: OutputArg,
+
+    #[command(flatten)]
+    requests: RequestArgs,
 
     #[command(flatten)]
     edge: EdgeArgs,
@@ -55,6 +62,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
 fn check(args: Args) -> Result<bool, Box<dyn std::error::Error>> {
     let runtime = LocalRuntime::new()?;
     let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
+    let logs = args.requests.clone();
     let (output, mut options) = (args.output.output, args.into_options());
     let loaded = runtime.block_on(LoadedObjects::take(&options))?;
     loaded.require_objects()?;
@@ -65,6 +73,7 @@ fn check(args: Args) -> Result<bool, Box<dyn std::error::Error>> {
         migration.assume(&loaded, &mut options);
         migration
     });
+    let backends = runtime.block_on(requests::compare(logs, &loaded, &options))?;
     let mut snapshot = runtime.block_on(Snapshot::of(loaded, &options))?;
     if let Some(migration) = &mut migration {
         migration.add_to(&mut snapshot);
@@ -75,10 +84,20 @@ fn check(args: Args) -> Result<bool, Box<dyn std::error::Error>> {
             write_text(out, &snapshot, migration.as_ref())?;
             regressions
                 .iter()
-                .try_for_each(|all| baseline::write_text(out, all, &snapshot))
+                .try_for_each(|all| baseline::write_text(out, all, &snapshot))?;
+            backends.iter().try_for_each(|all| write!(out, "\n{all}"))
         }
-        Output::Json => write_json(out, &snapshot, migration.as_ref(), regressions.as_ref()),
+        Output::Json => write_json(
+            out,
+            &snapshot,
+            migration.as_ref(),
+            regressions.as_ref(),
+            backends.as_ref(),
+        ),
     })?;
+    if backends.is_some_and(|all| all.different > 0) {
+        return Ok(false);
+    }
     Ok(match regressions {
         Some(regressions) => regressions.is_empty(),
         None => count(&snapshot, ServingState::Served) == snapshot.reports.len(),
@@ -159,6 +178,8 @@ struct JsonReport<'a> {
     objects: Vec<JsonObject<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     regressions: Option<Vec<JsonRegression<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    requests: Option<&'a BackendReport>,
 }
 
 #[derive(Serialize)]
@@ -189,6 +210,7 @@ fn write_json(
     snapshot: &Snapshot,
     migration: Option<&Migration>,
     regressions: Option<&Regressions>,
+    requests: Option<&BackendReport>,
 ) -> io::Result<()> {
     let mut rules = rules::rules_by_object(snapshot);
     let objects = snapshot.reports.iter().map(|(key, report)| JsonObject {
@@ -208,6 +230,7 @@ fn write_json(
         notices: migration.map(|migration| &migration.notices[..]),
         objects: objects.collect(),
         regressions: regressions.map(|all| baseline::to_json(all, snapshot)),
+        requests,
     };
     output::write_json(out, &report)
 }

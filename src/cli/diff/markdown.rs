@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::text;
-use crate::diff::{Change, Report};
+use crate::diff::{Change, Report, Summary};
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const MAX_SIZE: usize = 60_000;
@@ -11,7 +11,8 @@ const MAX_SIZE: usize = 60_000;
 pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     writeln!(out, "### Changes to traffic\n\n{}", text::summary(report))?;
     let notes = (report.notes.iter()).map(|note| format!("\nNote: {}\n", code(note)));
-    let mut parts = report.changes.iter().map(section).chain(notes);
+    let log = report.requests.iter().map(log_section);
+    let mut parts = log.chain(report.changes.iter().map(section)).chain(notes);
     let mut size = 0;
     for part in &mut parts {
         size += part.len();
@@ -22,6 +23,11 @@ pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         out.write_all(part.as_bytes())?;
     }
     Ok(())
+}
+
+fn log_section(summary: &Summary) -> String {
+    let details = summary.details().map(|text| format!("- {}\n", code(&text)));
+    format!("\n{}\n{}", summary.headline(), String::from_iter(details))
 }
 
 fn section(change: &Change) -> String {

@@ -10,9 +10,10 @@ use serde::Serialize;
 use tokio::runtime::LocalRuntime;
 
 use super::flags::edge::EdgeArgs;
+use super::flags::requests::RequestArgs;
 use super::{Failure, bad_input, default_limits, failed, output};
 use crate::control::Snapshot;
-use crate::diff::{Change, Diff, Kind, Report, Side};
+use crate::diff::{Change, Diff, Kind, Report, Side, Summary};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("from", |arg| arg.help("Also read these manifests, which are the same before and after (repeatable)")))]
@@ -40,6 +41,9 @@ pub(super) struct Args {
     output: Output,
 
     #[command(flatten)]
+    requests: RequestArgs,
+
+    #[command(flatten)]
     edge: EdgeArgs,
 }
 
@@ -56,16 +60,29 @@ enum Output {
 struct JsonReport<'a> {
     changes: &'a [Change],
     notes: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    requests: &'a Option<Summary>,
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     let (format, fail_on) = (args.output, args.fail_on.clone());
     let report = compare(args).map_err(bad_input)?;
-    let Report { changes, notes } = &report;
+    let Report {
+        changes,
+        notes,
+        requests,
+    } = &report;
     let printed = output::print(|out| match format {
         Output::Text => text::write(out, &report),
         Output::Markdown => markdown::write(out, &report),
-        Output::Json => output::write_json(out, &JsonReport { changes, notes }),
+        Output::Json => output::write_json(
+            out,
+            &JsonReport {
+                changes,
+                notes,
+                requests,
+            },
+        ),
     });
     printed.map_err(bad_input)?;
     let fails = |change: &Change| fail_on.is_empty() || fail_on.contains(&change.kind);
@@ -82,9 +99,12 @@ fn compare(mut args: Args) -> Result<Report, Box<dyn Error>> {
     let (options, listeners) = args.edge.into_offline_options();
     let snapshots = Snapshot::before_and_after(&options, after);
     let (snapshots, notes) = LocalRuntime::new()?.block_on(snapshots)?;
+    let log = args.requests.into_log(&snapshots[0], &options);
     let [before, after] = snapshots.map(|one| Side::new(one, listeners.clone(), &default_limits()));
     let (before, after) = (before?, after?);
-    let mut report = Diff::new(&before, &after).into_report();
+    let mut diff = Diff::new(&before, &after);
+    log.iter().try_for_each(|log| diff.replay(log))?;
+    let mut report = diff.into_report();
     report.notes.extend(notes);
     Ok(report)
 }

@@ -17,6 +17,9 @@ pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     for note in &report.notes {
         writeln!(out, "note: {note}")?;
     }
+    if let Some(requests) = &report.requests {
+        writeln!(out, "{requests}")?;
+    }
     writeln!(out, "{}", summary(report))
 }
 
@@ -25,10 +28,14 @@ pub(super) fn title(change: &Change) -> String {
 }
 
 pub(super) fn rows(change: &Change) -> Vec<(&'static str, String)> {
-    let mut rows = vec![
-        ("before", change.before.clone()),
-        ("after", change.after.clone()),
-    ];
+    let mut rows = Vec::from_iter(
+        change
+            .traffic
+            .iter()
+            .map(|one| ("traffic", one.to_string())),
+    );
+    rows.push(("before", change.before.clone()));
+    rows.push(("after", change.after.clone()));
     rows.extend(change.details.iter().map(|text| ("detail", text.clone())));
     if change.hosts.len() > 1 || change.hosts.iter().any(|host| host.contains('*')) {
         let named = change.hosts.iter().take(MAX_NAMED_HOSTS);

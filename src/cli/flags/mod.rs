@@ -10,6 +10,7 @@ pub(super) mod nginx;
 pub(super) mod peers;
 pub(super) mod publish;
 pub(super) mod rate_limits;
+pub(super) mod requests;
 pub(super) mod routes;
 pub(super) mod sources;
 pub(super) mod units;

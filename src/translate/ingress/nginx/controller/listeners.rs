@@ -10,6 +10,7 @@ use crate::model::{
     Forwarding, HeaderNames, Listener, LogLine, Name, Networks, Peers, ProxyProtocolOptions,
     RealIpOptions, RequestIds, ServerHeader, Template, TlsVersion, TrustOriginFrom,
 };
+use crate::telemetry::NGINX_LOG_FORMAT;
 use crate::translate::annotations::{values, variables};
 use crate::translate::core::options::Compat;
 use crate::translate::ingress::nginx::builder::Builder;
@@ -18,9 +19,6 @@ use crate::translate::policy::access::every_network;
 const HEAD_SIZES: std::ops::RangeInclusive<u64> = 1024..=512 * 1024;
 /// The request line must fit into one of nginx's buffers for large headers.
 const BUFFER_SIZE: u64 = 8 * 1024;
-const LOG_LINE: &str = "$remote_addr - $remote_user [$time_local] \"$request\" $status $body_bytes_sent \"$http_referer\" \"$http_user_agent\" \
-    $request_length $request_time [$proxy_upstream_name] [$proxy_alternative_upstream_name] $upstream_addr $upstream_response_length \
-    $upstream_response_time $upstream_status $req_id";
 
 impl Builder<'_> {
     /// Settings from flags stay in force unless the ConfigMap overrides them.
@@ -187,7 +185,7 @@ impl Builder<'_> {
         let escapes_as_json = annotations.is_on("log-format-escape-json");
         let text = annotations
             .text("log-format-upstream")
-            .unwrap_or(LOG_LINE)
+            .unwrap_or(NGINX_LOG_FORMAT)
             .replace(['\r', '\n'], " ");
         let template = variables::parse(&text, |name| {
             Some(variables::listener_variable(name).or_else(|| variables::log_variable(name)).unwrap_or_else(|| {
