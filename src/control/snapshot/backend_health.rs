@@ -36,7 +36,7 @@ pub(super) async fn add_findings(snapshot: &mut Snapshot, source: &Source) {
     let Source::Cluster(cluster) = source else {
         return add_missing_endpoints(snapshot, None);
     };
-    let events = cluster.read_failure_events().await;
+    let events = cluster.read_failure_events(snapshot.namespace.as_ref()).await;
     let failures = events.iter().filter_map(|one| failure_of(one, snapshot));
     let failures: ReportedFailures = failures.collect();
     add_missing_endpoints(snapshot, Some(&failures));

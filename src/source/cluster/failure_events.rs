@@ -7,6 +7,7 @@ use kube::api::ListParams;
 
 use super::Cluster;
 use super::client::{CallError, within_deadline};
+use crate::model::Name;
 
 /// Marks an Event that is about requests, and not about the configuration.
 pub(crate) const FAILURE_LABEL: &str = "gunwale.dev/failed-requests";
@@ -14,9 +15,9 @@ const PAGE_SIZE: u32 = 500;
 
 impl Cluster {
     /// Events only add to a report, so an error leaves them out with a warning.
-    pub(crate) async fn read_failure_events(&self) -> Vec<Event> {
+    pub(crate) async fn read_failure_events(&self, only: Option<&Name>) -> Vec<Event> {
         let client = || self.client.clone();
-        let apis = match &self.options.namespaces[..] {
+        let apis = match only.map_or(&self.options.namespaces[..], std::slice::from_ref) {
             [] => vec![Api::all(client())],
             some => Vec::from_iter(some.iter().map(|one| Api::namespaced(client(), one))),
         };
