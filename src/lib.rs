@@ -7,7 +7,6 @@ pub mod api;
 mod catch_panic;
 pub mod cli;
 pub mod control;
-mod diff;
 mod http_client;
 mod inject;
 mod inspect;

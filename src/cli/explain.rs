@@ -52,7 +52,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "[NS/]NAME[:PORT]", value_delimiter = ',')]
     expect: Vec<String>,
 
-    /// Exit with 1 unless the proxy itself responds with this status, as for a redirect or a 404
+    /// Exit with 1 unless the request gets this status. A backend is taken to respond with 200
     #[arg(long, value_name = "CODE", value_parser = clap::value_parser!(u16).range(100..600))]
     expect_status: Option<u16>,
 

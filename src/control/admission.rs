@@ -79,7 +79,7 @@ impl Admission {
                             .await
                     }
                     Source::Files(files) => {
-                        super::follow_files(files, sender, Arc::default()).await
+                        super::follow_files(*files, sender, Arc::default()).await
                     }
                 }
             };

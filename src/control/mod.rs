@@ -28,10 +28,10 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 
 pub use admission::Admission;
-pub(crate) use snapshot::stand_ins::ASSUMED;
 pub use egress::EgressResolver;
 pub use options::{Input, Options};
 pub use reports::SharedReports;
+pub(crate) use snapshot::stand_ins::ASSUMED;
 pub use snapshot::{LoadedObjects, Skipped, Snapshot};
 pub use static_source::{StaticSource, read_file};
 
@@ -267,7 +267,7 @@ impl Source {
                     writing
                 );
             }
-            Self::Files(files) => follow_files(files, updates, state).await,
+            Self::Files(files) => follow_files(*files, updates, state).await,
         }
     }
 }

@@ -205,6 +205,8 @@ impl Explainer<'_> {
             answer: None,
             backend: None,
             request: None,
+            lacks_credentials: !self.request.has_header("authorization")
+                && dry_run_outcome.steps.iter().any(assumes_credentials),
         };
         let mut table = &self.listening.listener().table;
         for step in &dry_run_outcome.steps {
@@ -426,6 +428,31 @@ fn near_miss_reason(miss: &Miss) -> String {
             "its host is spelt differently, and no rule of that host would match".into()
         }
         MissReason::OtherPath(_) => "its path does not match".into(),
+    }
+}
+
+fn assumes_credentials(step: &Step) -> bool {
+    let filters = &step.route.rule.filters;
+    let mut assumed = step.assumed.iter().filter_map(|&index| filters.get(index));
+    assumed.any(responds_401_without_credentials)
+}
+
+/// A sign-in may redirect instead, and an address, a certificate or an auth server may admit the
+/// client.
+fn responds_401_without_credentials(filter: &model::Filter) -> bool {
+    match filter {
+        model::Filter::Authenticate(auth) => {
+            auth.passwords.is_some() && auth.satisfy_any.is_none() && auth.sign_in.is_none()
+        }
+        model::Filter::Identify(all) => all.oidc.is_none() && all.client_certificates.is_none(),
+        model::Filter::Policy(policy) => {
+            policy.filters.iter().any(responds_401_without_credentials)
+        }
+        other => other
+            .members()
+            .into_iter()
+            .flatten()
+            .any(responds_401_without_credentials),
     }
 }
 

@@ -35,6 +35,9 @@ pub(super) struct Outcome {
     pub answer: Option<LocalResponse>,
     pub backend: Option<Backend>,
     pub request: Option<Request>,
+    /// The request has no credentials, and would get 401 where it is assumed to pass.
+    #[serde(default, rename = "lacksCredentials")]
+    pub lacks_credentials: bool,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -92,20 +95,24 @@ impl Explanation {
         self.notes.extend(notes);
     }
 
-    /// The proxy itself must respond with `expected`, for every share of a split.
+    /// Every share of a split must give `expected`. A backend is taken to respond with 200.
     pub(crate) fn check_status(&self, expected: u16) -> Result<(), String> {
-        let status = |outcome: &Outcome| outcome.answer.as_ref()?.status;
+        let status = |outcome: &Outcome| match &outcome.answer {
+            _ if outcome.lacks_credentials => Some(401),
+            Some(answer) => answer.status,
+            None => None,
+        };
+        let is_forwarded = |one: &Outcome| one.answer.is_none() && !one.lacks_credentials;
         let other = self
             .outcomes
             .iter()
-            .find(|one| status(one) != Some(expected));
+            .find(|one| status(one) != Some(expected) && !(expected == 200 && is_forwarded(one)));
         let found = match other.map(|one| (status(one), &one.backend)) {
             None if !self.outcomes.is_empty() => return Ok(()),
             Some((Some(status), _)) => format!("the proxy responds with {status}"),
-            Some((None, Some(backend))) => format!(
-                "the request goes to {}, whose response is not known here; use --expect for a Service",
-                backend.service.escape_debug()
-            ),
+            Some((None, Some(backend))) => {
+                format!("the request goes to {}", backend.service.escape_debug())
+            }
             _ => "the connection is closed without a response".to_owned(),
         };
         Err(format!("expected the status {expected}, but {found}"))

@@ -1,7 +1,8 @@
-//! What is being served, in words and JSON, for `explain`, `check` and the admin page. It only reads.
+//! What is being served, in words and JSON, for `explain`, `check`, `diff` and the admin page. It only reads.
 
 mod canaries;
 mod claims;
+pub(crate) mod diff;
 mod example_request;
 mod example_text;
 mod explain;

@@ -98,7 +98,7 @@ impl Metrics {
         let requests: u64 = routes
             .iter()
             .filter_map(Weak::upgrade)
-            .map(|route| route.request_counts().requests)
+            .map(|route| super::Totals::default().with(&route).requests())
             .sum();
         let (control, usage) = (&self.control, usage());
         let is_in_force = !control.is_config_map_refused.load(Relaxed);

@@ -33,17 +33,6 @@ impl RouteMetrics {
         })
     }
 
-    pub fn request_counts(&self) -> RequestCounts {
-        // These requests never reached the backend, and no other revision would have served them.
-        let auth_failures = self.failures().filter(|(reason, _)| *reason == AUTH_FAILED);
-        let unauthenticated: u64 = auth_failures.map(|(_, count)| count).sum();
-        let totals = Totals::default().with(self);
-        RequestCounts {
-            requests: totals.requests().saturating_sub(unauthenticated),
-            server_errors: totals.server_errors.saturating_sub(unauthenticated),
-        }
-    }
-
     /// The latest server errors of the workers on which these rules often fail now.
     pub fn frequent_errors(&self) -> u64 {
         let now = Timestamp::now().as_second();
@@ -170,7 +159,7 @@ impl Totals {
     }
 }
 
-/// A route's counts since the route was created.
+/// The counts of one weighted backend.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RequestCounts {
     pub requests: u64,
@@ -212,29 +201,5 @@ impl RouteSeries {
         if let Some(reason) = outcome.failure {
             self.failures.count(reason);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_failing_auth_server_does_not_count_against_a_revision() {
-        let metrics = RouteMetrics::new(RouteLabels::default(), 1);
-        for (status, failure) in [
-            (200, None),
-            (500, None),
-            (500, Some(AUTH_FAILED)),
-            (502, Some("connect_failed")),
-        ] {
-            metrics.series(0).record(&Outcome {
-                status,
-                failure,
-                ..Outcome::default()
-            });
-        }
-        let counts = metrics.request_counts();
-        assert_eq!((counts.requests, counts.server_errors), (3, 2));
     }
 }

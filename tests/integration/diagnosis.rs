@@ -165,8 +165,9 @@ fn explain_can_expect_a_status() {
             1,
             "the proxy responds with 301",
         ),
+        ("shop.test --expect-status 200", 0, ""),
         (
-            "shop.test --expect-status 200",
+            "shop.test --expect-status 401",
             1,
             "the request goes to default/shop:80",
         ),
@@ -185,4 +186,30 @@ fn explain_can_expect_a_status() {
             outcome.stderr
         );
     }
+}
+
+#[test]
+fn a_request_without_credentials_is_expected_to_get_401() {
+    let password = [("auth-type", "basic"), ("auth-secret", "users")];
+    let by_annotation = crate::diff::ingress("shop", "shop.test", &["/ web"], &password);
+    let by_policy = crate::diff::ingress("shop", "shop.test", &["/ web"], &[])
+        + "---\napiVersion: gunwale.dev/v1alpha1\nkind: RoutePolicy\nmetadata: {name: keys}\n\
+           spec: {targetRefs: [{group: networking.k8s.io, kind: Ingress, name: shop}], \
+           exclude: [pathPrefixes: [/open]], authentication: {basic: {secretName: users}}}\n";
+    for manifests in [&by_annotation, &by_policy] {
+        assert_eq!(
+            explain(manifests, "shop.test/ --expect-status 401").status,
+            0
+        );
+        assert_eq!(
+            explain(manifests, "shop.test/ --expect-status 200").status,
+            1
+        );
+        let signed_in = "shop.test/ -H Authorization:x --expect-status 200";
+        assert_eq!(explain(manifests, signed_in).status, 0);
+    }
+    assert_eq!(
+        explain(&by_policy, "shop.test/open --expect-status 401").status,
+        1
+    );
 }

@@ -29,7 +29,6 @@ const LAYERS: &[(&str, &[&str])] = &[
             "writer",
             "control",
             "inspect",
-            "diff",
             "inject",
             "webhook",
             "admin",
@@ -116,7 +115,7 @@ const LAYERS: &[(&str, &[&str])] = &[
         &["inbound", "mesh", "outbound", "egress", "envoy"],
     ),
     (
-        "diff::replay",
+        "inspect::diff::replay",
         &[
             "request_log",
             "hosts",

@@ -21,7 +21,7 @@ use super::{Failure, bad_input, failed};
 use crate::api::desired::Outcome;
 use crate::api::{Finding, Kind, ObjectKey, ServingState, Severity};
 use crate::control::{LoadedObjects, Options, Snapshot};
-use crate::diff::BackendReport;
+use crate::inspect::diff::BackendReport;
 use crate::inspect::words;
 use crate::translate::Report;
 use baseline::{Baseline, JsonRegression, Regressions};

@@ -5,7 +5,7 @@ use std::error::Error;
 use crate::cli::default_limits;
 use crate::cli::flags::requests::RequestArgs;
 use crate::control::{LoadedObjects, Options, Snapshot};
-use crate::diff::{BackendReport, Side, compare_backends};
+use crate::inspect::diff::{BackendReport, Side, compare_backends};
 
 pub(super) async fn compare(
     args: RequestArgs,

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::text;
-use crate::diff::{Change, Report, Summary};
+use crate::inspect::diff::{Change, Report, Summary};
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const MAX_SIZE: usize = 60_000;

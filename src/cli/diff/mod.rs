@@ -13,7 +13,7 @@ use super::flags::requests::RequestArgs;
 use super::offline::{Offline, OfflineArgs};
 use super::{Failure, bad_input, default_limits, failed, output};
 use crate::control::Snapshot;
-use crate::diff::{Change, Diff, Kind, Report, Side, Summary};
+use crate::inspect::diff::{Change, Diff, Kind, Report, Side, Summary};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("from", |arg| arg.help("Also read these manifests, which are the same before and after (repeatable)")))]

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::diff::{Change, Example, Report, Responsible, SideName};
+use crate::inspect::diff::{Change, Example, Report, Responsible, SideName};
 
 const MAX_NAMED_HOSTS: usize = 5;
 

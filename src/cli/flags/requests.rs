@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::api::Object;
 use crate::control::{Options, Snapshot};
-use crate::diff::{Format, RequestLog, parse_host};
+use crate::inspect::diff::{Format, RequestLog, parse_host};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Access logs")]

@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Event;
 
 use super::Snapshot;
-use crate::control::Source;
 use crate::api::{Finding, Kind, Object, ObjectKey, Severity};
+use crate::control::Source;
 use crate::model::{Action, Filter, Rule, ServicePort};
 use crate::source::cluster::MAX_EVENT_RENEWAL;
 use crate::telemetry::FailureKind;
@@ -36,7 +36,9 @@ pub(super) async fn add_findings(snapshot: &mut Snapshot, source: &Source) {
     let Source::Cluster(cluster) = source else {
         return add_missing_endpoints(snapshot, None);
     };
-    let events = cluster.read_failure_events(snapshot.namespace.as_ref()).await;
+    let events = cluster
+        .read_failure_events(snapshot.namespace.as_ref())
+        .await;
     let failures = events.iter().filter_map(|one| failure_of(one, snapshot));
     let failures: ReportedFailures = failures.collect();
     add_missing_endpoints(snapshot, Some(&failures));

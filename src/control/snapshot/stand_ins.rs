@@ -307,18 +307,22 @@ pub(crate) fn assumed_gateway(key: &ObjectKey, sections: &Sections, class: &str)
     let unnamed = unnamed
         .filter(|&(_, port)| has_unnamed && !sections.contains(&(None, Some(port))))
         .map(|(name, _)| (Some(Name::from(name)), None));
-    let listeners = sections.iter().cloned().chain(unnamed).map(|(section, port)| {
-        let has_tls = port == Some(443) || section.as_deref().is_some_and(sounds_secure);
-        let mut free = [if has_tls { 443 } else { 80 }].into_iter().chain(8001..);
-        let port = port.or_else(|| free.find(|&port| ports.insert(port)));
-        json!({
-            "name": section.clone().unwrap_or(format!("port-{}", port.unwrap_or(0)).into()),
-            "port": port,
-            "protocol": if has_tls { "HTTPS" } else { "HTTP" },
-            "tls": has_tls.then(|| json!({"certificateRefs": [{"name": ASSUMED}]})),
-            "allowedRoutes": {"namespaces": {"from": "All"}},
-        })
-    });
+    let listeners = sections
+        .iter()
+        .cloned()
+        .chain(unnamed)
+        .map(|(section, port)| {
+            let has_tls = port == Some(443) || section.as_deref().is_some_and(sounds_secure);
+            let mut free = [if has_tls { 443 } else { 80 }].into_iter().chain(8001..);
+            let port = port.or_else(|| free.find(|&port| ports.insert(port)));
+            json!({
+                "name": section.clone().unwrap_or(format!("port-{}", port.unwrap_or(0)).into()),
+                "port": port,
+                "protocol": if has_tls { "HTTPS" } else { "HTTP" },
+                "tls": has_tls.then(|| json!({"certificateRefs": [{"name": ASSUMED}]})),
+                "allowedRoutes": {"namespaces": {"from": "All"}},
+            })
+        });
     let spec = json!({
         "gatewayClassName": class,
         "listeners": Vec::from_iter(listeners),

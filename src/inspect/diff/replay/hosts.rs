@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::diff::classes::example_on;
-use crate::diff::listeners::{Entry, ListenerPair, public_port};
-use crate::diff::request::{Decisions, Request};
-use crate::diff::view::View;
-use crate::diff::{Diff, has_only_self_signed_https, search, settings};
+use crate::inspect::diff::classes::example_on;
+use crate::inspect::diff::listeners::{Entry, ListenerPair, public_port};
+use crate::inspect::diff::request::{Decisions, Request};
+use crate::inspect::diff::view::View;
+use crate::inspect::diff::{Diff, has_only_self_signed_https, search, settings};
 use crate::proxy::Listening;
 use crate::table::{Route, Table};
 

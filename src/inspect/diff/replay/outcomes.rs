@@ -11,10 +11,10 @@ use http::{HeaderMap, Method};
 
 use super::hosts::HostListener;
 use super::request_log::{Cause, LoggedRequest};
-use crate::diff::classes::{Classes, Comparison};
-use crate::diff::outcome::Ending;
-use crate::diff::request::{Part, Request, RequestTest};
-use crate::diff::solver;
+use crate::inspect::diff::classes::{Classes, Comparison};
+use crate::inspect::diff::outcome::Ending;
+use crate::inspect::diff::request::{Part, Request, RequestTest};
+use crate::inspect::diff::solver;
 use crate::model::{Filter, Segment, TargetMatch, Variable, decoded_merged_path};
 use crate::table::{Lookup, Route};
 

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use http::Uri;
+
 use super::change::Example;
 use super::request::{Decisions, Part, Request, RequestTest};
 use super::view::View;
@@ -152,7 +154,14 @@ pub(super) fn resulting_urls(view: &View<'_>, request: &Request) -> Vec<String> 
             format!("{service} gets {}{target}", url(host))
         }
         DryRunResult::Responded { status, location } => match location {
-            Some(location) => format!("{} to {}", status.as_str(), url(location.as_bytes())),
+            Some(location) => {
+                // A client reads `https://host` as `https://host/`.
+                let parsed = Uri::try_from(location.as_bytes()).map(|uri| uri.to_string());
+                let location = parsed
+                    .as_ref()
+                    .map_or(location.as_bytes(), String::as_bytes);
+                format!("{} to {}", status.as_str(), url(location))
+            }
             None => status.as_str().to_owned(),
         },
         DryRunResult::Failed { reason, .. } => reason.to_owned(),

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::hosts::Host;
 use super::request_log::{Cause, Error, LoggedRequest, RequestLog, counted};
 use super::{MAX_CANDIDATE_HOSTS, Replayer};
-use crate::diff::{Diff, Kind};
+use crate::inspect::diff::{Diff, Kind};
 
 /// The logged requests that are in one change.
 #[derive(Default, Serialize)]

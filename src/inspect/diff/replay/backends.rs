@@ -12,8 +12,8 @@ use super::request_log::{Cause, Error, LoggedRequest, Place, RequestLog, Summary
 use super::traffic::percent;
 use super::upstreams::{DEFAULT_BACKEND, labels, name_of};
 use super::{MAX_CANDIDATE_HOSTS, Replayer};
-use crate::diff::outcome::Ending;
-use crate::diff::{Diff, Side, words};
+use crate::inspect::diff::outcome::Ending;
+use crate::inspect::diff::{Diff, Side, words};
 use crate::inspect::words::matching;
 use crate::model::{Action, Backend, BodyFilter, Filter};
 use crate::redact;
