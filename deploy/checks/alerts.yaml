@@ -214,17 +214,17 @@ tests:
   - name: certificates with thirty days, ten days and no time left
     interval: 1m
     input_series:
-      - {series: 'gunwale_certificate_expiry_timestamp_seconds{job="gunwale", host="a.test"}', values: 2592000x30}
-      - {series: 'gunwale_certificate_expiry_timestamp_seconds{job="gunwale", host="b.test"}', values: 864000x30}
-      - {series: 'gunwale_certificate_expiry_timestamp_seconds{job="gunwale", host="c.test"}', values: 60x30}
+      - {series: 'gunwale_certificate_expiry_timestamp_seconds{job="gunwale", host="a.test", namespace="shop", secret="site"}', values: 2592000x30}
+      - {series: 'gunwale_certificate_expiry_timestamp_seconds{job="gunwale", host="b.test", namespace="shop", secret="site"}', values: 864000x30}
+      - {series: 'gunwale_certificate_expiry_timestamp_seconds{job="gunwale", host="c.test", namespace="shop", secret="site"}', values: 60x30}
     alert_rule_test:
       - alertname: GunwaleCertificateExpiring
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: warning, job: gunwale, host: b.test}
-            exp_annotations: {summary: The certificate of b.test expires within 14 days.}
+          - exp_labels: {severity: warning, job: gunwale, host: b.test, namespace: shop, secret: site}
+            exp_annotations: {summary: The certificate of b.test in Secret shop/site expires within 14 days.}
       - alertname: GunwaleCertificateLastDay
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: critical, job: gunwale, host: c.test}
-            exp_annotations: {summary: "The certificate of c.test expires within a day, or has expired."}
+          - exp_labels: {severity: critical, job: gunwale, host: c.test, namespace: shop, secret: site}
+            exp_annotations: {summary: "The certificate of c.test in Secret shop/site expires within a day, or has expired."}

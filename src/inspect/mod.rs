@@ -164,8 +164,9 @@ impl Inspector {
         let mut expiries = Expiries::new();
         for table in self.tables().values() {
             for (host, pair) in table.pairs() {
-                let earliest = expiries.entry(host).or_insert(i64::MAX);
-                *earliest = (pair.validity.end - 1).min(*earliest);
+                let own = (pair.validity.end - 1, pair.secret.clone());
+                let earliest = expiries.entry(host).or_insert((i64::MAX, None));
+                *earliest = own.min(earliest.clone());
             }
         }
         expiries

@@ -41,7 +41,8 @@ pub struct Metrics {
 }
 
 /// The last second in which each host's certificate is valid, in Unix time.
-pub type Expiries = BTreeMap<HostPattern, i64>;
+/// The second value is the `namespace/name` of the Secret.
+pub type Expiries = BTreeMap<HostPattern, (i64, Option<Name>)>;
 
 #[derive(Default)]
 #[repr(align(128))]

@@ -43,7 +43,7 @@ impl Metrics {
                 "ssl_expire_time_seconds",
                 "When a host's certificate expires, in Unix time.",
             );
-            for (host, expiry) in expiries {
+            for (host, (expiry, _)) in expiries {
                 let host = match host {
                     HostPattern::Any => "_".to_owned(),
                     host => escape(&host.to_string()),

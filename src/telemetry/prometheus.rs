@@ -204,9 +204,12 @@ fn write_expiries(out: &mut Exposition, expiries: &Expiries) {
         "certificate_expiry_timestamp_seconds",
         "When a host's certificate expires, in Unix time.",
     );
-    for (host, expiry) in expiries {
-        let host = escape(&host.to_string());
-        out.sample(format_args!("host=\"{host}\""), expiry);
+    for (host, (expiry, secret)) in expiries {
+        let (namespace, name) =
+            (secret.as_deref().and_then(|one| one.split_once('/'))).unwrap_or_default();
+        let [host, namespace, name] = [&host.to_string(), namespace, name].map(escape);
+        let labels = format_args!("host=\"{host}\",namespace=\"{namespace}\",secret=\"{name}\"");
+        out.sample(labels, expiry);
     }
 }
 

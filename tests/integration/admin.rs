@@ -107,7 +107,9 @@ async fn certificates_come_by_expiry_and_their_series_go_with_them() {
     );
     let expiry = async || {
         proxy
-            .metric(r#"gunwale_certificate_expiry_timestamp_seconds host="z.test""#)
+            .metric(
+                r#"gunwale_certificate_expiry_timestamp_seconds host="z.test" namespace="default""#,
+            )
             .await
     };
     assert!((1.0..jiff::Timestamp::now().as_second() as f64).contains(&expiry().await));

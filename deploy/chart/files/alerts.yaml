@@ -133,21 +133,21 @@ groups:
 
       - alert: GunwaleCertificateExpiring
         expr: >-
-          min by (job, host) (gunwale_certificate_expiry_timestamp_seconds{job="gunwale"}) - time()
+          min by (job, host, namespace, secret) (gunwale_certificate_expiry_timestamp_seconds{job="gunwale"}) - time()
           < 14 * 86400 >= 86400
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The certificate of {{ $labels.host }} expires within 14 days.
+          summary: The certificate of {{ $labels.host }} in Secret {{ $labels.namespace }}/{{ $labels.secret }} expires within 14 days.
 
       - alert: GunwaleCertificateLastDay
         expr: >-
-          min by (job, host) (gunwale_certificate_expiry_timestamp_seconds{job="gunwale"}) - time()
+          min by (job, host, namespace, secret) (gunwale_certificate_expiry_timestamp_seconds{job="gunwale"}) - time()
           < 86400
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The certificate of {{ $labels.host }} expires within a day, or has expired.
+          summary: The certificate of {{ $labels.host }} in Secret {{ $labels.namespace }}/{{ $labels.secret }} expires within a day, or has expired.
 
       - alert: GunwaleAccessLogDropped
         expr: rate(gunwale_access_log_dropped_lines_total{job="gunwale"}[5m]) > 0

@@ -94,9 +94,14 @@ impl State<'_> {
                 || (delegation.host.is_some() && !target.hosts.is_empty())
         };
         match filter {
-            Filter::Policy(policy) => {
-                !self.has_passed(policy) && policy.exclusions.iter().any(|one| differs(one))
+            Filter::Policy(policy) if self.has_passed(policy) => {
+                is_rewritten
+                    && policy
+                        .filters
+                        .iter()
+                        .any(|one| self.tests_other_target(one))
             }
+            Filter::Policy(policy) => policy.exclusions.iter().any(|one| differs(one)),
             Filter::Authorize(all) => all.rules.iter().any(|rule| differs(&rule.target)),
             _ => false,
         }

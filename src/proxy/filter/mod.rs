@@ -202,7 +202,7 @@ pub(crate) fn apply<'filter: 'ctx, 'ctx>(
                 Some(Err(failure)) => failure,
             }
         }
-        Filter::Delegate(delegation) => ctx.state().delegation = Some(delegation.clone()),
+        Filter::Delegate(delegation) => policy::begin_delegation(delegation, ctx),
         Filter::SetVariable(name, value) => {
             let value = ctx.variables().bytes(value)?;
             ctx.state().count_generated_bytes(value.len())?;

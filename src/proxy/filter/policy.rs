@@ -1,18 +1,20 @@
 //! Decides which of a policy's filters a request passes.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::{FilterContext, interpretations};
-use crate::model::{Filter, HostPort, Policy, Shared};
+use crate::model::{Delegation, Filter, HostPort, Policy, Shared};
 use crate::proxy::context::connection::TrafficKind;
 use crate::proxy::context::target;
+use crate::wire::host::name_and_port;
 
 pub(super) fn filters<'p>(policy: &'p Shared<Policy>, ctx: &mut FilterContext<'_>) -> &'p [Filter] {
     // The exclusions may differ between routes, and no longer matter once the filters have run.
     let is_same = |one: &Shared<Policy>| one.name == policy.name && one.filters == policy.filters;
     let state = ctx.context.filter_state.as_ref();
     if state.is_some_and(|state| state.passed_policies.iter().any(is_same)) {
-        return &[];
+        return rules_to_repeat(policy, ctx);
     }
     let has_next = (ctx.context.route.as_ref()).is_some_and(|route| route.next_route().is_some());
     if !policy.exclusions.is_empty() && is_excluded(policy, ctx) {
@@ -25,6 +27,35 @@ pub(super) fn filters<'p>(policy: &'p Shared<Policy>, ctx: &mut FilterContext<'_
         ctx.state().passed_policies.push(policy.clone());
     }
     &policy.filters
+}
+
+/// The object that a rule delegates to must be as well protected as if the policy covered only it. So
+/// its authorization rules also test what a rewrite has made of the request.
+fn rules_to_repeat<'p>(policy: &'p Policy, ctx: &mut FilterContext<'_>) -> &'p [Filter] {
+    let state = ctx.state();
+    let is_rewritten = state.target.is_some() || state.host.is_some();
+    let rules = (policy.filters.iter()).find(|filter| matches!(filter, Filter::Authorize(_)));
+    match rules.filter(|_| state.delegation.is_some() && is_rewritten) {
+        Some(rules) if !is_excluded(policy, ctx) => std::slice::from_ref(rules),
+        _ => &[],
+    }
+}
+
+/// A rewritten host is the rule's choice, so it must not be the only host that a policy tests.
+pub(super) fn begin_delegation(delegation: &Arc<Delegation>, ctx: &mut FilterContext<'_>) {
+    let state = ctx.state();
+    let original = state.host.as_ref().filter(|_| delegation.host.is_none());
+    state.delegation = Some(match original {
+        None => delegation.clone(),
+        Some(original) => {
+            let name = original.to_str().ok().and_then(name_and_port);
+            let name = name.map_or("", |(name, _)| name.trim_end_matches('.'));
+            Arc::new(Delegation {
+                host: Some(name.to_ascii_lowercase().into()),
+                ..Delegation::clone(delegation)
+            })
+        }
+    });
 }
 
 /// A stream has no path, and its only host is the server name of its TLS handshake.

@@ -517,3 +517,75 @@ fn mistakes_are_named() {
         assert_eq!(outcome.status, status, "{}", outcome.stdout);
     }
 }
+
+#[tokio::test]
+async fn a_canary_cannot_bypass_the_traffic_routes_policy() {
+    let backend = Backend::echo().await;
+    let canary = ingress()
+        .replace("front", "next")
+        .replace(RESOURCE, "{service: {name: v1, port: {number: 80}}}");
+    let by_header = "nginx.ingress.kubernetes.io/canary: 'true', \
+                     nginx.ingress.kubernetes.io/canary-by-header: x-canary";
+    let manifests = [
+        revision("v1", &backend) + &traffic_route(LATEST) + &ingress(),
+        annotated(canary, by_header),
+        policy("own", ON_TRAFFIC_ROUTE, "ipAccess: {allow: [10.0.0.0/8]}"),
+    ];
+    let proxy = Proxy::start(manifests.concat()).await;
+    assert_eq!(
+        send(proxy.http, "/api", &[("x-canary", "always")])
+            .await
+            .status,
+        403
+    );
+    assert!(
+        problems(&proxy)
+            .await
+            .contains("which this canary would bypass")
+    );
+}
+
+#[tokio::test]
+async fn a_rewritten_host_does_not_meet_an_exclusion() {
+    let (backend, (gateway, edge)) = (Backend::echo().await, gateway());
+    let rewrite = "filters: [{type: URLRewrite, urlRewrite: {hostname: office.test}}]";
+    let own = "ipAccess: {allow: [10.0.0.0/8]}, exclude: [hosts: [office.test]]";
+    let manifests = [
+        revision("v1", &backend) + &traffic_route(LATEST),
+        gateway + &referring_route(rewrite) + &policy("own", ON_TRAFFIC_ROUTE, own),
+    ];
+    let _proxy = Proxy::start(manifests.concat()).await;
+    assert_eq!(send(edge, "/api", &[]).await.status, 403);
+    assert_eq!(
+        send(edge, "/api", &[("host", "Office.test:80")])
+            .await
+            .status,
+        200
+    );
+}
+
+#[tokio::test]
+async fn a_policy_on_both_objects_authorizes_the_rewritten_path_too() {
+    let (backend, (gateway, edge)) = (Backend::echo().await, gateway());
+    let both = ON_TRAFFIC_ROUTE.replace("}]", "}, {kind: HTTPRoute, name: front}]");
+    let rules = "authorization: {rules: [{action: Deny, pathPrefixes: [/admin]}, {action: Allow}]}";
+    let manifests = [
+        revision("v1", &backend) + &traffic_route(LATEST),
+        gateway + &referring_route(STRIP_PREFIX) + &policy("own", &both, rules),
+    ];
+    let _proxy = Proxy::start(manifests.concat()).await;
+    assert_eq!(send(edge, "/api/admin", &[]).await.status, 403);
+    assert_eq!(send(edge, "/api/cart", &[]).await.status, 200);
+}
+
+#[test]
+fn passthrough_refuses_a_traffic_route() {
+    let passthrough = "nginx.ingress.kubernetes.io/ssl-passthrough: 'true'";
+    let manifests = annotated(ingress().replace("path: /api", "path: /"), passthrough);
+    let flags = ["--compat=ingress-nginx", "--enable-ssl-passthrough"];
+    let printed = check(&(manifests + &traffic_route(LATEST)), &flags).stdout;
+    assert!(
+        printed.contains("cannot be used with a TrafficRoute"),
+        "{printed}"
+    );
+}

@@ -156,6 +156,7 @@ fn an_example_has_no_credentials() {
         "/api?anything=hunter2",
         "/api;jsessionid=hunter2",
         "/api/reset/hunter2f3a9c1d27b5e48069a1c",
+        "/api/reset/3f2504e0-4f89-11d3-9a0c-0305e82c3301",
         "http://ann:hunter2@app.test/api",
     ];
     for target in targets {
@@ -164,6 +165,7 @@ fn an_example_has_no_credentials() {
             let text = check(&shop("api"), &log, &[format]).stdout;
             assert_has(&text, "default-gone-80");
             assert!(!text.contains("hunter2"), "{text}");
+            assert!(!text.contains("3f2504e0"), "{text}");
         }
     }
 }

@@ -145,6 +145,11 @@ fn a_missing_host_comes_from_the_upstream_and_the_path() {
             "25% to 50% (1 to 2 of 4 requests); it depends on the host",
         );
     }
+    let with_another_team = log.clone() + &default_line("/api/a", 200, "theirs");
+    assert_eq!(
+        counts(&diff_json(&before, &after, &with_another_team, &[])),
+        [1, 1, 4]
+    );
     let report = diff_json(&before, &after, &log, &["--requests-host=App.test"]);
     assert_eq!(counts(&report), [2, 2, 3]);
     assert_has(&report["requests"]["notes"].to_string(), "--requests-host");

@@ -254,7 +254,10 @@ fn describe(route: Option<&Route>, ending: Ending<'_>) -> String {
 impl LoggedExample {
     fn new(request: &LoggedRequest<'_>, place: Place<'_>) -> Self {
         // Java servers put the session's id after a semicolon.
-        let mut path = redact::url(request.path.split(';').next().unwrap_or_default());
+        let path = redact::url(request.path.split(';').next().unwrap_or_default());
+        // In a real request, a UUID may be a token, as in a link that resets a password.
+        let segments = path.split('/').map(|one| redact::value("", one.as_bytes()));
+        let mut path = Vec::from_iter(segments).join("/");
         if path.len() > MAX_SHOWN_PATH {
             path.replace_range(path.floor_char_boundary(MAX_SHOWN_PATH).., "...");
         }

@@ -106,8 +106,15 @@ impl<'a> Replayer<'a, '_> {
         request: &LoggedRequest<'_>,
         inferred: &mut Inferred,
     ) -> Result<Affected, Cause> {
-        let candidates = request.upstream().and_then(|name| self.candidates(&name));
-        let candidates = candidates.ok_or(Cause::NoHost)?;
+        let upstream = request.upstream().ok_or(Cause::NoHost)?;
+        let Some(candidates) = self.candidates(&upstream) else {
+            // A request that no rule took may have been for any host. Other teams' requests count
+            // towards the total, as they do in a log that has hosts.
+            return match upstream.contains("default-backend") {
+                true => Err(Cause::NoHost),
+                false => Ok(Affected::default()),
+            };
+        };
         if candidates.changed.len() > MAX_CANDIDATE_HOSTS {
             return Err(Cause::AmbiguousHost);
         }

@@ -207,7 +207,7 @@ pub(crate) fn rank<'p, 'r>(
             let (winning_plan, rule) = *entry.get();
             let (winner, loses_policy) = (&winning_plan.key, !winning_plan.has_policies_of(plan));
             let what = format!("path {} on host {host}", Quoted(rule.path.text()));
-            let is_protected = |rule: &Rule| rule.filters.iter().any(Filter::can_deny);
+            let is_protected = |rule: &Rule| rule.own_and_delegated_filters().any(Filter::can_deny);
             let loses_protection =
                 loses_policy || (is_protected(&route.rule) && !is_protected(rule));
             let is_harmless = same_effect(rule, &route.rule) && !loses_policy;

@@ -202,6 +202,8 @@ impl Planner<'_> {
                 builder.refuse(PASSTHROUGH, "would pass by this Ingress's authentication", "remove ssl-passthrough, so that Gunwale ends TLS and authenticates. Remove the authentication only once the backend does it itself");
             } else if root.is_none() || !matches!(host, HostPattern::Exact(_)) {
                 builder.refuse(PASSTHROUGH, "needs a rule with one exact host and the path /", "add one");
+            } else if root.is_some_and(|root| root.rule.action.delegation().is_some()) {
+                builder.refuse(PASSTHROUGH, "cannot be used with a TrafficRoute as the backend", "name a Service");
             } else if access_controls.iter().any(|control| matches!(control, Filter::IpAccess(_) | Filter::RateLimit(_))) {
                 builder.note_difference(PASSTHROUGH, "address lists and limits apply to these connections too, which they do not in nginx", "");
             }

@@ -183,6 +183,11 @@ impl<'p> Canaries<'p> {
         }
         let mut report =
             |finding| conflicts.push((plan.key.clone(), route.location.locate(finding)));
+        if (primary.action.delegated_filters().into_iter()).any(Filter::can_deny) {
+            let message = "the primary's backend is a TrafficRoute with access controls, which this canary would bypass, so it gets no requests";
+            let fix = "add the canary's Service to the TrafficRoute, or move the access controls to the Ingress";
+            return report(Finding::error("UnsupportedGuard", message).fix(fix));
+        }
         let of_host = self
             .settings
             .iter()
