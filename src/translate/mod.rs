@@ -35,7 +35,7 @@ pub use core::options::{
     RoutingOptions, ZoneOptions,
 };
 pub use core::output::{ProviderAccess, Report, Translation};
-pub use core::route_backends::TRAFFIC_ROUTE_NOT_FOUND;
+pub use core::services::route_backends::TRAFFIC_ROUTE_NOT_FOUND;
 pub use core::services::{EndpointFollower, TranslatedPort};
 pub use core::static_config::{FileContent, StaticConfig, StaticDependencies, StaticInputs};
 pub use core::system::{SystemInfo, SystemQuery};

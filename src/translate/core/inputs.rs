@@ -2,8 +2,8 @@ use jiff::Timestamp;
 
 use super::budget::BudgetUsage;
 use super::options::{Mode, Options};
-use super::route_backends::RouteBackends;
 use super::secrets::Secrets;
+use super::services::route_backends::RouteBackends;
 use super::services::{ResolvedPort, Services};
 use crate::api::{ObjectKey, PortRef};
 

@@ -16,7 +16,6 @@ pub(super) mod output;
 pub(super) mod paths;
 pub(super) mod re2;
 pub(super) mod ref_counts;
-pub(super) mod route_backends;
 pub(super) mod secrets;
 pub(super) mod services;
 pub(super) mod static_config;

@@ -114,7 +114,8 @@ async fn changes_for(manifests: impl ToString) -> Vec<Change> {
     let hosts = hosts.map(|((table, pattern), host)| Change::Host(table, pattern, Some(host)));
     let ports = model.endpoints.into_iter();
     let ports = ports.map(|(port, endpoints)| Change::Endpoints(port, Some(endpoints)));
-    hosts.chain(ports).collect()
+    // As in a translation, endpoints come before the rules that use them.
+    ports.chain(hosts).collect()
 }
 
 fn removals(changes: &[Change]) -> Vec<Change> {

@@ -126,7 +126,7 @@ fn unusable_lines_are_counted_by_cause_and_never_quoted() {
         "[192.0.2.7] [02/Jan/2026:03:04:05 +0000] TCP 200 0 0 0.001\n".into(),
         own_line("CONNECT", "", "/").replace("http", "tcp"),
         default_line(&"/hunter2".repeat(300_000), 200, "web"),
-        default_line("/", 200, "deleted"),
+        default_line("/elsewhere", 200, "api"),
         "{\"status\":200,\"method\":\"GET\",\"path\":\"/hunter2\n".into(),
     ];
     let log = [

@@ -9,6 +9,7 @@ mod ports;
 mod protocol;
 mod resolve;
 mod revisions;
+pub(crate) mod route_backends;
 pub(crate) mod settings;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -10,7 +10,7 @@ use crate::api::{Kind, ObjectKey};
 use crate::model::{HostPattern, PathMatch, Rule};
 use crate::translate::core::budget::Amounts;
 use crate::translate::core::host_name::read_host;
-use crate::translate::core::route_backends::RULES_PER_REFERENCE;
+use crate::translate::core::services::route_backends::RULES_PER_REFERENCE;
 use crate::translate::gateway::attach::{self, PARENT_KINDS};
 use crate::translate::gateway::layout::Layout;
 use crate::translate::gateway::resolver::{Context, Resolver};

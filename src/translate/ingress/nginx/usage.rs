@@ -9,7 +9,7 @@ use crate::translate::annotations::snippet_syntax::{self, Directive};
 use crate::translate::annotations::values;
 use crate::translate::core::budget::{Amounts, Automata};
 use crate::translate::core::paths::REGEX_SYNTAX;
-use crate::translate::core::route_backends::RULES_PER_REFERENCE;
+use crate::translate::core::services::route_backends::RULES_PER_REFERENCE;
 
 /// Each of these annotations is compiled to a regex.
 const REGEX_ANNOTATIONS: [&str; 6] = [

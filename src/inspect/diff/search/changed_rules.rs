@@ -3,7 +3,7 @@
 
 use foldhash::HashMap;
 
-use super::view::{Rules, View};
+use crate::inspect::diff::view::{Rules, View};
 use crate::model::{Action, Filter, Rule};
 use crate::table::Route;
 

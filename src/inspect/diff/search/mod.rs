@@ -1,17 +1,20 @@
 //! Tries one request for each way through a host's rules that meets a changed rule.
 
+mod changed_rules;
+mod paths;
+
 use std::collections::{BTreeSet, VecDeque};
 use std::ptr;
 
 use foldhash::HashSet;
 
 use super::automaton::Syntax;
-use super::changed_rules::changed_rules;
 use super::classes::{Classes, Comparison};
-use super::paths::PathTests;
 use super::request::Request;
 use super::solver;
 use super::view::View;
+use changed_rules::changed_rules;
+use paths::PathTests;
 
 /// Conditions on different headers multiply the ways through a host's rules.
 const MAX_REQUESTS_PER_PATH: usize = 20_000;

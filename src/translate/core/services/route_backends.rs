@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::catch_all;
-use super::inputs::Inputs;
-use super::services::service_port;
+use super::service_port;
 use crate::api::{Finding, ObjectKey};
 use crate::model::{Action, Backend, Protocol};
+use crate::translate::core::catch_all;
+use crate::translate::core::inputs::Inputs;
 
 pub const TRAFFIC_ROUTE_NOT_FOUND: &str = "TrafficRouteNotFound";
 

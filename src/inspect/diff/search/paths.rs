@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 
-use super::automaton::{self, Examples, Form, Syntax, TextTest};
+use crate::inspect::diff::automaton::{self, Examples, Form, Syntax, TextTest};
 use crate::model::{
     Filter, PathEncoding, PathMatch, Search, Segment, TargetMatch, Test, Variable, normalise_path,
 };
