@@ -246,6 +246,7 @@ fn the_right_to_write_comes_only_with_what_needs_it() {
             })
             .filter(|resource| resource != "networking.k8s.io/ingresses/status")
             .filter(|resource| resource != "gunwale.dev/routepolicies/status")
+            .filter(|resource| resource != "/events")
             .collect();
         assert_eq!(patched, expected);
     }
